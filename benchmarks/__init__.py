@@ -1,0 +1,1 @@
+"""Timings of kernlab beside its peers: `python -m benchmarks`."""

@@ -1,0 +1,72 @@
+"""What the benchmark modules share. Each has `run()`, which yields a `Row` per measurement."""
+
+import os
+import subprocess
+import sys
+from typing import NamedTuple
+
+from kernlab.timing import measure
+
+
+class Row(NamedTuple):
+    feature: str
+    interface: str  # function, display, widget step or command line
+    input: str
+    ours_ms: float
+    peer: str = ""
+    peer_ms: float | None = None
+
+
+def race(feature, interface, input, ours, peer_name="", peer=None, samples=5):
+    """Median times of kernlab and its peer, taken in turns in this process."""
+    timings = measure([ours, peer] if peer else [ours], min_samples=samples, budget_s=0.3, warmup_s=0.01)
+    return Row(feature, interface, input, timings[0].median_ms, peer_name, peer and timings[1].median_ms)
+
+
+def stepper(control, values):
+    """A callable that moves a widget's control to its next value."""
+    values = list(values)
+
+    def step():
+        values.append(values.pop(0))
+        control.value = values[0]
+
+    return step
+
+
+def pyplot_step(draw, size=(9, 3)):
+    """What one step costs under `interact`: a new pyplot figure, encoded as the inline backend does."""
+    import matplotlib
+
+    matplotlib.use("agg")
+    import matplotlib.pyplot as plt
+    from IPython.core.pylabtools import print_figure
+
+    def step():
+        figure = plt.figure(figsize=size)
+        draw(figure)
+        print_figure(figure, "png")
+        plt.close(figure)
+
+    return step
+
+
+def python(*arguments, **environment):
+    """A callable that runs a new interpreter; `python("-m", "kernlab", ...)` is the command line."""
+    command = [sys.executable, *map(str, arguments)]
+    return lambda: subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
+
+
+def table(rows):
+    lines = [
+        "| Feature | Interface | Input | kernlab, ms | Peer | Peer, ms | Ratio |",
+        "|---|---|---|--:|---|--:|--:|",
+    ]
+    for row in rows:
+        peer = [row.peer, _ms(row.peer_ms), f"{row.peer_ms / row.ours_ms:.1f}×"] if row.peer_ms else [""] * 3
+        lines.append(f"| {' | '.join([*row[:3], _ms(row.ours_ms), *peer])} |")
+    return "\n".join(lines)
+
+
+def _ms(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

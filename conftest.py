@@ -1,0 +1,24 @@
+"""Settings for the tests and for the kernels that run the notebooks."""
+
+import os
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Whether a progress bar or the compile notice appears depends on the machine.
+os.environ["KERNLAB_QUIET"] = "1"
+_CACHE = tempfile.TemporaryDirectory(prefix="kernlab-tests-")
+os.environ["KERNLAB_CACHE_DIR"] = _CACHE.name
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _draw_off_screen():
+    import matplotlib
+
+    matplotlib.use("agg")

@@ -1,0 +1,51 @@
+"""Is my GPU kernel right, is it fast, and what limits it? Answers in a notebook."""
+
+from importlib import import_module
+from typing import Any
+
+from kernlab.errors import InputError as InputError
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, which keeps `import kernlab` free of pandas and Numba.
+_HOMES = {
+    "example": "examples",
+    "occupancy": "hardware.occupancy",
+    "explore_occupancy": "hardware.explorer",
+    "gpus": "hardware.gpus",
+    "read_ptx": "ptx.report",
+    "PtxReport": "ptx.report",
+    "compile_cuda": "ptx.report",
+    "compare": "numerics.comparison",
+    "assert_close": "numerics.comparison",
+    "Comparison": "numerics.comparison",
+    "thresholds": "numerics.tolerances",
+    "read_gemm": "gemm.sweep",
+    "GemmSweep": "gemm.sweep",
+    "sweep_gemm": "gemm.runners.sweep",
+    "read_verification": "verification.runs",
+    "VerificationRuns": "verification.runs",
+    "verify": "verification.runs",
+    "from_kernel_fn": "verification.adapters",
+    "read_ir": "ir.report",
+    "IrReport": "ir.report",
+}
+__all__ = ["InputError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'kernlab' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"kernlab.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Called by `%load_ext kernlab`; adds the `%%cuda` magic."""
+    from kernlab.magics import register
+
+    register(shell)

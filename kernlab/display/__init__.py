@@ -1,0 +1,1 @@
+"""Theme, report blocks, live figures and the code listing. Knows no domain."""

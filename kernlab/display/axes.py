@@ -1,0 +1,54 @@
+"""The look of every chart: a transparent figure with mid-grey text. No rcParams are changed."""
+
+from typing import TYPE_CHECKING, Any
+
+from kernlab.display.text import printable, shorten
+from kernlab.display.theme import INK
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+FONT_SIZE = 9
+PLOT_SIZE = (8.0, 3.6)
+
+
+def prepare(ax: "Axes | None", size: tuple[float, float] = PLOT_SIZE) -> "Axes":
+    """`ax` in kernlab's style; with none, the axes of a new pyplot figure."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.figure(figsize=size, facecolor="none", layout="constrained").add_subplot()
+    ax.set_facecolor("none")
+    for side, spine in ax.spines.items():
+        spine.set(visible=side in ("left", "bottom"), color=INK, linewidth=0.6)
+    ax.tick_params(which="both", colors=INK, labelsize=FONT_SIZE - 0.5, width=0.6)
+    ax.tick_params(length=3)
+    ax.grid(axis="y", color=INK, alpha=0.18, linewidth=0.6)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def plain(text: object, width: int = 60) -> str:
+    """A user's text as a label: shortened, on one line, and never read as maths."""
+    return shorten(" ".join(printable(str(text)).split()), width).replace("$", r"\$")
+
+
+def label(ax: "Axes", title: str = "", x: str = "", y: str = "") -> None:
+    ax.set_title(title, loc="left", color=INK, fontsize=FONT_SIZE + 1, fontweight="bold")
+    ax.set_xlabel(x, color=INK, fontsize=FONT_SIZE)
+    ax.set_ylabel(y, color=INK, fontsize=FONT_SIZE)
+
+
+def legend(ax: "Axes", handles: Any, labels: list[str], **placing: Any) -> Any:
+    """A frameless legend. Labels are given outright, and may begin with `_` as mangled names do."""
+    shown = [f"\u200b{text}" if text.startswith("_") else text for text in labels]
+    return ax.legend(handles, shown, frameon=False, labelcolor=INK, fontsize=FONT_SIZE - 0.5, **placing)
+
+
+def say_empty(ax: "Axes", message: str) -> "Axes":
+    """Put a sentence where a chart has nothing to show."""
+    ax.set_axis_off()
+    ax.text(
+        0.5, 0.5, message, transform=ax.transAxes, ha="center", va="center", color=INK, size=FONT_SIZE + 1
+    )
+    return ax

@@ -1,0 +1,121 @@
+"""Widgets that repaint fast: a figure that redraws only what moved, and the box that wires controls."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import ipywidgets as widgets
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+
+from kernlab.display.blocks import Note, fragment
+from kernlab.display.canvas import CSS_DPI, encode_png, new_canvas
+
+Chart = TypeVar("Chart")
+
+_KEPT_SCENES = 6  # Each holds two copies of its pixels.
+
+
+class LiveFigure(widgets.Image):
+    """An image of a matplotlib figure."""
+
+    def __init__(self, size: tuple[float, float] = (9.0, 3.0)) -> None:
+        layout = {"width": f"{round(size[0] * CSS_DPI)}px", "max_width": "100%", "object_fit": "contain"}
+        super().__init__(format="png", layout=layout)
+        self._size = size
+        self._scenes: OrderedDict[Hashable, tuple[Any, Any, Any]] = OrderedDict()
+        self.chart: Any = None  # What `build` returned for the scene on show.
+
+    def show(
+        self,
+        scene: Hashable,
+        build: Callable[[Figure], Chart],
+        update: Callable[[Chart], Iterable[Artist]] = lambda _: (),
+    ) -> None:
+        """Paint a step.
+
+        `build` draws all that stays still, once for each `scene`. `update` changes the artists that
+        move and returns every one of them; only they are drawn again.
+        """
+        if scene in self._scenes:
+            canvas, self.chart, background = self._scenes[scene]
+            moving = list(update(self.chart))
+            self._scenes.move_to_end(scene)
+            canvas.restore_region(background)
+        else:
+            canvas = new_canvas(self._size)
+            self.chart = build(canvas.figure)
+            moving = list(update(self.chart))
+            visible = [artist for artist in moving if artist.get_visible()]
+            for artist in visible:
+                artist.set_visible(False)
+            canvas.draw()
+            for artist in visible:
+                artist.set_visible(True)
+            self._scenes[scene] = canvas, self.chart, canvas.copy_from_bbox(canvas.figure.bbox)
+            if len(self._scenes) > _KEPT_SCENES:
+                self._scenes.popitem(last=False)
+        for artist in moving:
+            canvas.figure.draw_artist(artist)
+        self.value = encode_png(canvas)
+
+
+class Explorer(widgets.VBox):
+    """Controls in a row that wraps, then views. `refresh` runs now, and after any control changes.
+
+    `refresh` may itself set controls. What it raises shows in the widget, not in the browser's log.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        controls: Mapping[str, widgets.Widget],
+        views: Sequence[widgets.Widget],
+        refresh: Callable[[], None],
+    ) -> None:
+        self.title, self.controls, self.views = title, dict(controls), list(views)
+        self.error = widgets.HTML(layout={"display": "none"})
+        self._refresh, self._refreshing = refresh, False
+        row = widgets.Box(list(controls.values()), layout={"flex_flow": "row wrap", "max_width": "1000px"})
+        super().__init__([row, self.error, *views])
+        refresh()
+        for control in controls.values():
+            control.style.description_width = "initial"
+            control.layout.margin = "2px 16px 2px 0"
+            control.observe(self._step, "value")
+
+    def _step(self, _: Any) -> None:
+        if self._refreshing:
+            return
+        self._refreshing = True
+        try:
+            self._refresh()
+            self.error.value = ""
+        except Exception as error:
+            self.error.value = fragment(Note(str(error), "bad", label=type(error).__name__))
+        finally:
+            self._refreshing = False
+            self.error.layout.display = None if self.error.value else "none"
+
+    @property
+    def figures(self) -> list[LiveFigure]:
+        """Every live figure inside, in the order shown."""
+        return list(_figures_in(self))
+
+    def __repr__(self) -> str:
+        return f"{self.title} (run the cell in Jupyter for its controls)"
+
+    def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        # The picture is what a reader sees when no kernel is running.
+        bundle, metadata = {**super()._repr_mimebundle_(**options), "text/plain": repr(self)}, {}
+        for figure in self.figures[:1]:
+            bundle["image/png"] = bytes(figure.value)
+            metadata["image/png"] = {"width": round(figure._size[0] * CSS_DPI)}
+        return bundle, metadata
+
+
+def _figures_in(widget: widgets.Widget) -> Iterable[LiveFigure]:
+    if isinstance(widget, LiveFigure):
+        yield widget
+    for child in getattr(widget, "children", ()):
+        yield from _figures_in(child)

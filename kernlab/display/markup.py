@@ -1,0 +1,43 @@
+"""Escaped HTML and Markdown fragments. Styles are inline, as untrusted notebooks lose stylesheets."""
+
+import re
+
+from markupsafe import Markup
+
+from kernlab.display.text import printable
+from kernlab.display.theme import TONES, Tone, wash
+
+MUTED = "opacity:0.7"
+
+
+def tag(name: str, *children: str, style: str = "", **attributes: str | None) -> Markup:
+    """An element. Children and attribute values are escaped unless they are `Markup` already."""
+    pairs = {"style": style or None, **attributes}.items()
+    opening = "".join(
+        Markup(' {}="{}"').format(key.rstrip("_"), value) for key, value in pairs if value is not None
+    )
+    return Markup(f"<{name}{opening}>{Markup().join(children)}</{name}>")
+
+
+def root(*children: str, style: str = "") -> Markup:
+    """The outermost element. Its classes keep MathJax away from a `$` in a name."""
+    return tag("div", *children, style=f"line-height:1.45;{style}", class_="tex2jax_ignore mathjax_ignore")
+
+
+def badge(text: str, tone: Tone) -> Markup:
+    look = f"color:{TONES[tone]};background-color:{wash(TONES[tone])};border-radius:4px;padding:1px 7px"
+    return tag("b", text, style=f"{look};white-space:nowrap")
+
+
+def bar(share: float, colour: str, width: int = 48) -> Markup:
+    """A small horizontal gauge for a share from 0 to 1."""
+    filled = round(width * min(max(share, 0.0), 1.0))
+    look = f"border-left:{filled}px solid {colour};background-color:{wash(TONES['muted'], 0.2)}"
+    shape = f"display:inline-block;box-sizing:content-box;height:8px;width:{width - filled}px"
+    return tag("span", style=f"{shape};{look}")
+
+
+def markdown_text(text: str) -> str:
+    """`text` as one line in which nothing is taken for Markdown, HTML, maths or a mention."""
+    escaped = re.sub(r"[\\`*_\[\]<>|$&~#!]", r"\\\g<0>", " ".join(printable(text).split()))
+    return escaped.replace("@", "@\u200b")

@@ -1,0 +1,60 @@
+"""What every result has in common."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kernlab.display.blocks import Report
+from kernlab.errors import InputError
+
+
+class Result:
+    """Base of the frozen results. A subclass supplies `_report` and `plot`."""
+
+    def _report(self, full: bool = False) -> Report:
+        """The report for a cell; or, if `full`, the longer one for a page."""
+        raise NotImplementedError
+
+    def _pictures(self) -> list[bytes]:
+        """The PNGs for a page. By default, what `plot` draws."""
+        from kernlab.display.canvas import picture
+
+        return [picture(lambda ax: self.plot(ax=ax))]  # type: ignore[attr-defined]
+
+    def __repr__(self) -> str:
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        report = self._report()  # Once for both forms.
+        return {"text/plain": report.text(), "text/html": report.html()}
+
+    def to_html(self, path: str | os.PathLike[str]) -> Path:
+        """Write one self-contained page with the report and its pictures."""
+        return write_page([(type(self).__name__, self)], path)
+
+
+def write_page(results: list[tuple[str, Result]], path: str | os.PathLike[str]) -> Path:
+    """Write titled results as one page."""
+    from kernlab.display.page import Section, page
+    from kernlab.storage import write_atomically
+
+    sections = [Section(title, result._report(full=True), result._pictures()) for title, result in results]
+    return write_atomically(path, page(sections).encode(errors="replace"))
+
+
+def matching(frame: pd.DataFrame, expr: str) -> pd.DataFrame:
+    """`frame.query(expr)`, index kept. Call it straight from `.query`, so that `@name` is the user's."""
+    user = sys._getframe(2)
+    try:
+        keep = frame.eval(expr, local_dict=user.f_locals, global_dict=user.f_globals, engine="python")
+    except (NameError, SyntaxError, TypeError, ValueError, AttributeError, NotImplementedError) as error:
+        raise InputError(f"cannot evaluate {expr!r} ({error}); the columns are {list(frame)}") from error
+    if not isinstance(keep, pd.Series) or not pd.api.types.is_bool_dtype(keep):
+        raise InputError(f"{expr!r} is not a condition on the rows")
+    return frame[keep.fillna(False)]

@@ -1,0 +1,3 @@
+"""Patterns by which formats are recognised."""
+
+SIGNATURES: dict[str, str] = {}
