@@ -1,0 +1,1 @@
+"""Is it right? Number formats, tolerances, the comparison and its diagnosis."""

@@ -1,0 +1,72 @@
+"""Telling NumPy, torch and CuPy arrays apart, and viewing one as another without a copy."""
+
+import sys
+from typing import Any, Literal
+
+import numpy as np
+
+from kernlab.errors import InputError
+from kernlab.numerics.formats import Format, get_format
+
+_WORDS = {1: "uint8", 2: "int16", 4: "int32"}  # What torch can view any narrow type as.
+
+
+def library_of(value: Any) -> Literal["numpy", "torch", "cupy"] | None:
+    """Whose array `value` is; None if it is no array. Imports neither torch nor CuPy."""
+    if isinstance(value, np.ndarray | np.generic):
+        return "numpy"
+    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return "torch"
+    if isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):
+        return "cupy"
+    return None
+
+
+def on_gpu(value: Any) -> bool:
+    """Whether `value` is a CuPy array or a CUDA tensor."""
+    library = library_of(value)
+    return library == "cupy" or (library == "torch" and value.is_cuda)
+
+
+def format_of(array: Any) -> Format:
+    return get_format(array.dtype)
+
+
+def plain_tensor(tensor: Any) -> Any:
+    """A dense torch tensor whose memory holds just the values that it shows, with no gradient."""
+    if tensor.is_meta or tensor.is_nested:
+        raise InputError(f"a {'meta' if tensor.is_meta else 'nested'} tensor has no block of values to read")
+    tensor = tensor.detach()
+    if tensor.is_quantized:
+        return tensor.dequantize()
+    return tensor.to_dense().resolve_conj().resolve_neg()
+
+
+def to_numpy(value: Any) -> np.ndarray:
+    """`value` as a NumPy array of the same format: a view if it is in host memory, else a copy.
+
+    torch's bf16 and fp8 become ml_dtypes' types. Lists and Python numbers are converted by NumPy.
+    """
+    library = library_of(value)
+    if library == "cupy":
+        return value.get()
+    if library == "torch":
+        tensor = plain_tensor(value).cpu()
+        dtype = format_of(tensor).dtype
+        if dtype.isbuiltin == 1:
+            return tensor.numpy()
+        return tensor.view(getattr(sys.modules["torch"], _WORDS[dtype.itemsize])).numpy().view(dtype)
+    if library == "numpy" and np.any(getattr(value, "mask", False)):
+        raise InputError("a masked array cannot be compared; select the elements that count")
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"a {type(value).__name__} is not an array of numbers ({error})") from error
+
+
+def widen(array: np.ndarray) -> np.ndarray:
+    """A NumPy array of any format as float64, or as complex128 if it is complex."""
+    if array.dtype.names:
+        return array["real"] + 1j * array["imag"].astype(np.float64)
+    with np.errstate(invalid="ignore"):  # A signalling NaN is a value like any other here.
+        return array.astype(np.complex128 if format_of(array).kind == "complex" else np.float64, copy=False)
