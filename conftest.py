@@ -22,3 +22,11 @@ def _draw_off_screen():
     import matplotlib
 
     matplotlib.use("agg")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        from kernlab.hardware.device import why_no_gpu
+
+        if reason := why_no_gpu():
+            pytest.skip(f"needs a GPU: {reason}")

@@ -61,34 +61,42 @@ class LiveFigure(widgets.Image):
 
 
 class Explorer(widgets.VBox):
-    """Controls in a row that wraps, then views. `refresh` runs now, and after any control changes.
+    """Rows of controls, then views. `refresh` runs now, and after any control changes.
 
-    `refresh` may itself set controls. What it raises shows in the widget, not in the browser's log.
+    `controls` is one row, or a list of rows. `refresh` may itself set controls. What it raises shows
+    in the widget, not in the browser's log.
     """
 
     def __init__(
         self,
         title: str,
-        controls: Mapping[str, widgets.Widget],
+        controls: Mapping[str, widgets.Widget] | Sequence[Mapping[str, widgets.Widget]],
         views: Sequence[widgets.Widget],
         refresh: Callable[[], None],
     ) -> None:
-        self.title, self.controls, self.views = title, dict(controls), list(views)
+        rows = [controls] if isinstance(controls, Mapping) else controls
+        self.title, self.views = title, list(views)
+        self.controls = {name: control for row in rows for name, control in row.items()}
         self.error = widgets.HTML(layout={"display": "none"})
         self._refresh, self._refreshing = refresh, False
-        row = widgets.Box(list(controls.values()), layout={"flex_flow": "row wrap", "max_width": "1000px"})
-        super().__init__([row, self.error, *views])
+        wrapping = {"flex_flow": "row wrap", "max_width": "1000px"}
+        super().__init__(
+            [*(widgets.Box(list(row.values()), layout=wrapping) for row in rows), self.error, *views]
+        )
         refresh()
-        for control in controls.values():
+        for control in self.controls.values():
             control.style.description_width = "initial"
             control.layout.margin = "2px 16px 2px 0"
-            control.observe(self._step, "value")
+            control.observe(lambda _: self.step(), "value")
 
-    def _step(self, _: Any) -> None:
+    def step(self, change: Callable[[], object] = lambda: None) -> None:
+        """Make a change, however many controls it sets, and refresh once."""
         if self._refreshing:
+            change()
             return
         self._refreshing = True
         try:
+            change()
             self._refresh()
             self.error.value = ""
         except Exception as error:

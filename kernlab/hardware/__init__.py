@@ -1,0 +1,1 @@
+"""Architectures, GPU peaks and occupancy."""

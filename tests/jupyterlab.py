@@ -1,0 +1,78 @@
+"""Drive `kernlab lab` in Chromium."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+
+CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+_OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+_PATIENCE_S = 240
+
+
+def _settings(dark):
+    return {
+        "apputils-extension/themes": {"theme": "JupyterLab Dark" if dark else "JupyterLab Light"},
+        "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+        "notebook-extension/tracker": {"windowingMode": "none"},
+        "docmanager-extension/plugin": {"autosave": False},
+    }
+
+
+@contextlib.contextmanager
+def serve(folder, home, dark=False):
+    """Run `kernlab lab FOLDER` with settings of its own, and yield the address that it prints."""
+    for name, values in _settings(dark).items():
+        path = home / "settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    places = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_WORKSPACES_DIR"]
+    environment = os.environ | {place: str(home / place.lower()) for place in places}
+    environment["JUPYTERLAB_SETTINGS_DIR"] = str(home / "settings")
+    command = [sys.executable, "-m", "kernlab", "lab", str(folder), "--no-browser", "--port=0"]
+    command += ["--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        command.append("--allow-root")
+    log = home / "server.log"
+    with log.open("w") as output:
+        server = subprocess.Popen(command, env=environment, stdout=output, stderr=subprocess.STDOUT)
+    try:
+        deadline = time.monotonic() + _PATIENCE_S
+        while not (address := re.search(r"http://127\.0\.0\.1:\d+/\S*token=\w+", log.read_text())):
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+        yield address[0]
+    finally:
+        server.terminate()
+        server.wait(60)
+
+
+@contextlib.contextmanager
+def browse(address, height=1000, scale=1):
+    """Yield a Playwright page with the notebook open."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_OFFLINE)
+        page = browser.new_page(viewport={"width": 1240, "height": height}, device_scale_factor=scale)
+        page.set_default_timeout(_PATIENCE_S * 1000)
+        page.goto(address)
+        page.wait_for_selector(".jp-Notebook .jp-Cell")
+        page.evaluate("async () => { await jupyterapp.restored; jupyterapp.shell.collapseLeft() }")
+        yield page
+        browser.close()
+
+
+def run_all(page):
+    page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.ready }")
+    page.evaluate("async () => { await jupyterapp.commands.execute('notebook:run-all-cells') }")
