@@ -17,7 +17,7 @@ from kernlab.errors import InputError
 Source: TypeAlias = "str | os.PathLike[str] | IO[Any] | Input | Iterable[Source]"
 
 MAX_FILE_BYTES = 1 << 30
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # In order of preference.
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
 _LINE_END = re.compile(r"\r+\n|\r")
 
@@ -53,13 +53,13 @@ class Input:
     @cached_property
     def text(self) -> str:
         """The text, with `\\n` line ends and no terminal colours. Line numbers are the file's."""
-        # Code and tables look like noise to the library's prose heuristics, hence the threshold.
-        match = charset_normalizer.from_bytes(
+        # Code and tables look like noise to the library's prose scores, so those get no say.
+        matches = charset_normalizer.from_bytes(
             self.data, cp_isolation=_ENCODINGS, threshold=100, steps=1, preemptive_behaviour=False
-        ).best()
-        if match is None:
+        )
+        if not matches:
             raise self.error("is not a text file")
-        text = str(match)
+        text = str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding)))
         if "\r" in text:
             text = _LINE_END.sub("\n", text)
         if "\x1b" in text:

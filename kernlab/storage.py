@@ -23,6 +23,13 @@ _MANIFEST = "kernlab.json"
 _ZIP_MAGIC = b"PK\x03\x04"
 
 
+def cache_dir(purpose: str) -> Path:
+    """A folder of kernlab's own, which may not exist yet. Anything in it can be deleted."""
+    import platformdirs
+
+    return Path(os.environ.get("KERNLAB_CACHE_DIR") or platformdirs.user_cache_dir("kernlab"), purpose)
+
+
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> Path:
     """Replace `path` with `data`. After a crash or a full disk the old content is still there."""
     target = Path(path).expanduser().resolve()

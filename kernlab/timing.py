@@ -24,13 +24,15 @@ def wall_clock(run: Callable[[], object], calls: int) -> float:
     return (time.perf_counter() - start) * 1e3
 
 
-def cupy_clock(run: Callable[[], object], calls: int) -> float:
-    """CUDA events on CuPy's current stream."""
+def cupy_clock(run: Callable[[], object], calls: int, first: Callable[[], object] = lambda: None) -> float:
+    """CUDA events on CuPy's current stream. `first` queues work that comes before the timed region."""
     import cupy
 
     cuda = cupy.cuda
     start, end = cuda.Event(), cuda.Event()
-    _between_events(run, calls, start, end, cuda.runtime.deviceSynchronize)
+    cuda.runtime.deviceSynchronize()
+    first()
+    _between_events(run, calls, start, end)
     return float(cuda.get_elapsed_time(start, end))
 
 
@@ -39,17 +41,17 @@ def torch_clock(run: Callable[[], object], calls: int) -> float:
     import torch
 
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    _between_events(run, calls, start, end, torch.cuda.synchronize)
+    torch.cuda.synchronize()
+    _between_events(run, calls, start, end)
     return float(start.elapsed_time(end))
 
 
-def _between_events(run: Callable[[], object], calls: int, start: Any, end: Any, drain: Any) -> None:
-    drain()
+def _between_events(run: Callable[[], object], calls: int, start: Any, end: Any) -> None:
     start.record()
     for _ in range(calls):
         run()
     end.record()
-    drain()
+    end.synchronize()
 
 
 @dataclass(frozen=True)

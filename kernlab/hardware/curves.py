@@ -29,7 +29,7 @@ class Curves:
     """Three panels whose axes suit every launch with `arch`'s shared memory."""
 
     def __init__(self, figure: Figure, arch: Architecture) -> None:
-        figure.set_layout_engine("none")
+        figure.set_layout_engine(None)
         figure.subplots_adjust(left=0.07, right=0.985, top=0.95, bottom=0.18, wspace=0.1)
         most_kib = arch.shared_per_block // KIB
         ticks = [range(0, 1025, 256), range(0, 257, 64), range(0, most_kib + 1, 16 if most_kib < 100 else 32)]

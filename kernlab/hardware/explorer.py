@@ -1,5 +1,6 @@
 """The occupancy what-if widget."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -60,9 +61,9 @@ class WhatIf(Explorer):
         wide = {"width": "310px"}
         self._gpu = widgets.Dropdown(options=_gpu_options(), description="GPU", layout=wide)
         self._sliders = {
-            "block_size": widgets.IntSlider(min=32, step=32, description="Threads", layout=wide),
+            "block_size": widgets.IntSlider(description="Threads", layout=wide),
             "regs_per_thread": widgets.IntSlider(description="Registers", layout=wide),
-            "shared_bytes": widgets.IntSlider(step=128, description="Shared bytes", layout=wide),
+            "shared_bytes": widgets.IntSlider(description="Shared bytes", layout=wide),
         }
         self._kernels, self._opened = kernels, chosen
         self.summary = widgets.HTML(layout={"min_height": "92px"})  # So that nothing jumps under the mouse.
@@ -102,8 +103,10 @@ class WhatIf(Explorer):
         ranges = {"block_size": (32, MAX_BLOCK_SIZE), "regs_per_thread": (1, MAX_REGISTERS)}
         for name, slider in self._sliders.items():
             (low, high), value = ranges.get(name, (0, most_shared)), values[name]
+            step = math.gcd(value, low or 128)  # The browser rounds what it shows to a step.
             with slider.hold_trait_notifications():
                 slider.min, slider.max, slider.value = min(low, value), max(high, value), value
+                slider.step = step
         self._fitted = self._gpu.value
 
     def _update(self) -> None:

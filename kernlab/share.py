@@ -1,0 +1,66 @@
+"""`kernlab report`: one page from any mix of files."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import kernlab as kl
+from kernlab.display.text import join, short_paths
+from kernlab.errors import InputError
+from kernlab.inputs import Input, find_inputs
+from kernlab.notices import notify
+from kernlab.result import Result, write_page
+from kernlab.signatures import SIGNATURES, domains_of
+
+_TITLES = {"ptx": "PTX", "gemm": "GEMM sweep", "verification": "Verification", "ir": "Kernel IR"}
+
+
+def write_report(sources: Sequence[str], output: Path, *, run_ptxas: bool = True, **gemm_hints: Any) -> None:
+    """A section for each kind of file. A file of two kinds, such as a ckProfiler log, is in both."""
+    files = find_inputs(sources)
+    kinds, logs, skipped = _sort(file for file in files if not _is_earlier_page(file, output))
+    if not kinds:
+        raise InputError("none of the files is of a kind that kernlab reads")
+    readers = {
+        "ptx": lambda found: kl.read_ptx(found, ptxas=logs or (None if run_ptxas else False)),
+        "gemm": lambda found: kl.read_gemm(found, **gemm_hints),
+        "verification": kl.read_verification,
+        "ir": kl.read_ir,
+    }
+    names = short_paths(file.name for file in files)
+    sections: list[tuple[str, Result]] = [
+        (f"{_TITLES[kind]}: {join((names[file.name] for file in kinds[kind]), 3)}", read(kinds[kind]))
+        for kind, read in readers.items()
+        if kind in kinds
+    ]
+    write_page(sections, output)
+    if skipped:
+        notify(f"skipped, as kernlab does not read them: {join(names[name] for name in skipped)}")
+
+
+def _is_earlier_page(file: Input, output: Path) -> bool:
+    """Whether `file` is about to be replaced. Only a page may be."""
+    if not (file.path and output.exists() and file.path.samefile(output)):
+        return False
+    if not file.data.startswith(b"<!DOCTYPE html>"):
+        raise file.error("is an input, and the page would replace it; choose another name for -o")
+    return True
+
+
+def _sort(files: Any) -> tuple[dict[str, list[Input]], list[Input], list[str]]:
+    """The files of each domain, saved ptxas logs, and the names of a folder's other files."""
+    kinds: dict[str, list[Input]] = defaultdict(list)
+    logs, skipped = [], []
+    for file in files:
+        domains = domains_of(file)
+        for domain in domains:
+            kinds[domain].append(file)
+        if not domains:
+            if file.in_folder:
+                skipped.append(file.name)
+            else:
+                known = join((what for what, _ in SIGNATURES.values())).replace(" and ", " or ")
+                raise file.error(f"is not {known}")
+        file.release()
+    return kinds, logs, skipped

@@ -1,0 +1,58 @@
+"""Imports point one way."""
+
+import ast
+import graphlib
+import subprocess
+import sys
+from pathlib import Path
+
+import kernlab as kl
+
+PACKAGE = Path(kl.__file__).parent
+# Whatever is not listed is the floor, level 0. Packages on one level above it do not import one another.
+LEVELS = {"hardware": 1, "numerics": 1, "ptx": 2, "gemm": 2, "verification": 2, "ir": 2}
+TOP = {"cli", "lab", "share", "magics", "__main__", "__init__"}
+MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
+
+
+def imports(path):
+    """The kernlab modules that a file imports, inside functions too."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            names = [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+        else:
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        for name in (name.removeprefix("kernlab.") for name in names if name.startswith("kernlab.")):
+            yield from {name, f"{name}.__init__"} & MODULES.keys() - {path.stem}
+
+
+GRAPH = {name: set(imports(path)) - {name} for name, path in MODULES.items()}
+
+
+def level(part):
+    return 3 if part in TOP else LEVELS.get(part, 0)
+
+
+def test_each_level_imports_only_those_below():
+    for module, imported in GRAPH.items():
+        for other in imported:
+            here, there = module.split(".")[0], other.split(".")[0]
+            peers = level(here) == level(there) and (here == there or here not in LEVELS)
+            assert level(there) < level(here) or peers, f"{module} imports {other}"
+
+
+def test_there_is_no_cycle():
+    assert len(list(graphlib.TopologicalSorter(GRAPH).static_order())) == len(MODULES)
+
+
+def test_importing_kernlab_loads_nothing_heavy():
+    code = "import sys, kernlab; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert not loaded & {"numpy", "pandas", "numba", "matplotlib", "cupy", "torch"}
+
+
+def test_every_public_name_is_documented():
+    reference = (PACKAGE.parent / "docs" / "api.md").read_text(encoding="utf-8")
+    for name in kl.__all__:
+        assert getattr(kl, name).__doc__ and f"kl.{name}" in reference, name

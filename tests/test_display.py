@@ -1,0 +1,98 @@
+import io
+from html.parser import HTMLParser
+
+import ipywidgets as widgets
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from kernlab.display import text
+from kernlab.display.axes import label, plain
+from kernlab.display.blocks import Details, Facts, Note, Notes, Report, Table
+from kernlab.display.canvas import encode_png, new_canvas, picture
+from kernlab.display.listing import Lexicon, Line, Listing, window
+from kernlab.display.live import Explorer, LiveFigure
+
+NASTY = '<script>"x"</script> $\\bad{$ | *a* @team'
+
+
+def tags(html):
+    found = []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda name, attributes: found.append(name)
+    parser.handle_endtag = lambda name: found.append(f"/{name}")
+    parser.feed(html)
+    return found
+
+
+def test_a_users_text_stays_text():
+    listing = Listing([Line(1, NASTY, above=NASTY, notes=[("bad", NASTY)])], Lexicon({"script": "#000000"}))
+    table = Table(pd.DataFrame({NASTY: [NASTY * 3]}), [NASTY])
+    blocks = [Facts({NASTY: NASTY}), Notes([NASTY, Note(NASTY, "bad", NASTY, NASTY, NASTY)]), table]
+    report = Report(NASTY, "bad", NASTY, [Details(NASTY, [*blocks, listing], open=True)])
+    assert "script" not in tags(report.html())
+    assert NASTY in report.text()
+    assert "<script" not in Report("x", "bad", NASTY, blocks).markdown().replace("\\<", "")
+    assert picture(lambda ax: label(ax, plain(NASTY))).startswith(b"\x89PNG")
+
+
+def test_a_huge_table_stays_small():
+    html = Table(pd.DataFrame({"n": range(10**6), "none": None}), ["n", "none"]).html()
+    assert len(html) < 4000 and "999,988 more" in html and "none<" not in html
+
+
+def test_folds_balance_in_any_window():
+    lines = [Line(n, "x", opens=n % 3 == 0, closes=n % 5 == 1) for n in range(400)]
+    found = tags(Listing([lines[at] for at in window(400, 390, 100)], Lexicon({"x": "#000000"})).html())
+    assert found.count("details") == found.count("/details") > 0
+
+
+def test_the_png_holds_the_pixels():
+    canvas = new_canvas((2, 1))
+    canvas.figure.add_subplot().plot([1, 3, 2])
+    canvas.draw()
+    np.testing.assert_array_equal(Image.open(io.BytesIO(encode_png(canvas))), canvas.buffer_rgba())
+
+
+def test_a_repaint_equals_a_first_paint():
+    def painted(heights):
+        live = LiveFigure((3, 2))
+        for height in heights:
+            live.show(
+                "scene",
+                lambda figure: figure.add_subplot(ylim=(0, 9)).axhline(0),
+                lambda line, y=height: [line.set_ydata([y, y]) or line],
+            )
+        return live.value
+
+    assert painted([1, 7, 4]) == painted([4]) != painted([7])
+
+
+def test_an_error_in_a_step_shows_in_the_widget():
+    slider = widgets.IntSlider(1)
+    explorer = Explorer("Test", {"n": slider}, [], lambda: 1 / slider.value)
+    slider.value = 0
+    assert "ZeroDivisionError" in explorer.error.value
+    slider.value = 2
+    assert not explorer.error.value
+
+
+@pytest.mark.parametrize(
+    ("shown", "expected"),
+    [
+        (text.show(1.2345e-7), "1.23e-7"),
+        (text.show(123456.7), "123,457"),
+        (text.show(pd.NA), text.MISSING),
+        (text.percent(0.99999), ">99.9%"),
+        (text.percent(1e-6), "0.0001%"),
+        (text.size(48 * 1024), "48 KiB"),
+        (text.join("abcd", limit=2), "a, b and 2 more"),
+        (
+            list(text.short_paths(["x/a/k.ptx", "x/b/k.ptx", "x/j.ptx"]).values()),
+            ["a/k.ptx", "b/k.ptx", "j.ptx"],
+        ),
+    ],
+)
+def test_wording(shown, expected):
+    assert shown == expected
