@@ -1,0 +1,1 @@
+"""GEMM sweeps: read what tuners write, and say which algorithms to ship."""

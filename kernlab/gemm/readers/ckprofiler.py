@@ -1,0 +1,131 @@
+"""The log of Composable Kernel's ckProfiler, and of its GEMM examples."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from kernlab.gemm.readers.sheet import Reading, to_number
+from kernlab.inputs import Input
+
+_OPERAND = re.compile(
+    r"([abce])\d?_(?:g_)?(?:m_k|k_n|m_n)\w*: dim [23], lengths \{((?:\d{1,12}, ){1,2}\d{1,12})\}, "
+    r"strides \{(?:\d{1,15}, )?(\d{1,15}), (\d{1,15})\}"
+)
+_TIMING = re.compile(r"(\S{1,30}) ms, +(\S{1,30}) TFlops, +\S{1,30} GB/s(?:, *(.*))?")
+_STATED = re.compile(r"\b(datatype|[AB]Layout|BatchCount|[MNK]) = +(\w{1,12}?)(?=M = |\b)")
+_TILE = re.compile(r"BlkTile: (\d+)x(\d+)|_Vec\w{1,12}?_(\d+)x(\d+)x|<(?:\D\w*, )?\d+, (\d+), (\d+),")
+_UNSUPPORTED = " does not support this problem"
+
+
+@dataclass
+class _Run:
+    """One problem. Its type is printed only at the end."""
+
+    problem: dict[str, Any] = field(default_factory=dict)
+    letters: dict[str, str] = field(default_factory=dict)
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    seen: Counter[str] = field(default_factory=Counter)
+    errors: list[int] = field(default_factory=list)  # How many rows came before each failed check.
+
+    def add(self, name: str, **values: Any) -> None:
+        kernel, _, split_k = name.partition(", KBatch ")
+        self.seen[name] += 1
+        # Names are not unique: within one run, each line is another instance.
+        twin = f" #{self.seen[name]}" if self.seen[name] > 1 else ""
+        tile = _TILE.search(name[:400])
+        size = tile and "x".join(filter(None, tile.groups()))
+        self.rows.append(
+            {
+                "algorithm": name + twin,
+                "kernel": kernel,
+                "tile": size,
+                "split_k": to_number(split_k),
+                **values,
+            }
+        )
+
+    def finish(self) -> list[dict[str, Any]]:
+        self._blame()
+        a, b, c = (self.letters.get(operand, "") for operand in "abc")
+        layout = a + b + c.replace("N", "") if a and b else None
+        return [self.problem | {"layout": layout} | row for row in self.rows]
+
+    def _blame(self) -> None:
+        """Most profilers check a kernel after timing it. Those that sweep KBatch check it before."""
+        before = any(", KBatch " in row["algorithm"] for row in self.rows)
+        checked_again = -1
+        for position in self.errors:
+            at = position if before else position - 1
+            if position == checked_again:  # The split-K profiler checks both before and after.
+                checked_again = -1
+            elif self.rows:
+                row = self.rows[min(max(at, 0), len(self.rows) - 1)]
+                row |= {"status": "incorrect", "reason": "Incorrect results"}
+                checked_again = position + 1 if before and "SplitK" in row["kernel"] else -1
+
+
+def read(files: Iterable[Input], reading: Reading) -> Iterator[pd.DataFrame]:
+    records = []
+    for file in files:
+        found = [{"file": file.name, **row} for run in _runs(file) for row in run.finish()]
+        if not found:
+            raise file.error("holds no GEMM results: no `Perf:` line follows the operands")
+        records += found
+    yield pd.DataFrame(records)
+
+
+def _runs(file: Input) -> Iterator[_Run]:
+    run, failing = _Run(), False
+    for number, line in enumerate(map(str.strip, file.text.split("\n")), 1):
+        if operand := _OPERAND.match(line):
+            if run.rows:
+                yield run
+                run = _Run()
+            _describe(run, operand)
+        elif line.startswith("Perf:"):
+            run.add(**_timing(line, file, number))
+        elif line.endswith(_UNSUPPORTED):
+            run.add(line.removesuffix(_UNSUPPORTED), status="unsupported", reason=_UNSUPPORTED.strip())
+        elif line.startswith("Best Perf"):
+            _summarise(run, dict(_STATED.findall(line[:400])))
+            if not run.rows:  # A log that was cut down to its winners.
+                run.add(**_timing(line, file, number))
+            yield run
+            run = _Run()
+        wrong = "Incorrect results" in line or line.startswith("max err:")
+        if wrong and not failing:
+            run.errors.append(len(run.rows))
+        failing = wrong and not line.startswith("max err:")
+    yield run
+
+
+def _timing(line: str, file: Input, number: int) -> dict[str, Any]:
+    timing = _TIMING.search(line)
+    if timing is None or (time_ms := to_number(timing[1])) is None:
+        raise file.error("is cut off or damaged inside a `Perf:` line", number)
+    name = timing[3] or "unnamed"
+    return {"name": name, "status": "ok", "time_ms": time_ms, "reported_tflops": to_number(timing[2])}
+
+
+def _describe(run: _Run, operand: re.Match[str]) -> None:
+    name = operand[1].replace("e", "c")
+    *batch, rows, columns = map(int, operand[2].split(", "))
+    # With one row or column both strides can be 1, and the other extent tells.
+    row_major = operand[4] == "1" and (operand[3] != "1" or columns == 1)
+    run.letters[name] = "T" if row_major else "N"
+    sizes = {"a": "mk", "b": "kn", "c": "mn"}[name]
+    run.problem |= {sizes[0]: rows, sizes[1]: columns, "batch": batch[0] if batch else 1}
+
+
+def _summarise(run: _Run, stated: dict[str, str]) -> None:
+    for key, name in {"M": "m", "N": "n", "K": "k", "BatchCount": "batch"}.items():
+        if stated.get(key, "").isdecimal():
+            run.problem.setdefault(name, int(stated[key]))
+    for operand in "AB":
+        if order := stated.get(f"{operand}Layout"):
+            run.letters[operand.lower()] = "T" if order.startswith("Row") else "N"
+    run.problem |= dict.fromkeys(("dtype_a", "dtype_b", "dtype_c"), stated.get("datatype"))

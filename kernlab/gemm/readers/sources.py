@@ -1,0 +1,108 @@
+"""Sending each file to its reader, and joining what they give."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from numbers import Integral
+from typing import Any
+
+import pandas as pd
+
+from kernlab.display.text import count, join, short_paths
+from kernlab.errors import InputError
+from kernlab.gemm.columns import CORE, constant, derive_text, optional
+from kernlab.gemm.readers import ckprofiler, cugemmprof, cutlass, kernel_tuner, rocm, table, triton, tunableop
+from kernlab.gemm.readers.sheet import MAX_SIZE, Reading, Sheet
+from kernlab.gemm.readers.units import time_from_rate
+from kernlab.inputs import Input
+from kernlab.signatures import SAVED, recognised
+from kernlab.storage import load_tables
+
+FORMAT_VERSION = 1
+
+_READERS = {
+    "cugemmprof": cugemmprof.read,
+    "cutlass": cutlass.read,
+    "hipblaslt-bench": rocm.read,
+    "rocblas-bench": rocm.read,
+    "ckprofiler": ckprofiler.read,
+    "tunableop": tunableop.read,
+    "kernel-tuner": kernel_tuner.read,
+    "triton": triton.read,
+    "table": table.read,
+}
+_HINT = "a table of your own needs the columns m, n, k, algorithm and time_ms"
+
+
+def check_shape(shape: Any) -> tuple[int | None, ...]:
+    sizes = (None,) * 3 if shape is None else tuple(shape) if isinstance(shape, Iterable) else ()
+    if len(sizes) != 3 or not all(
+        s is None or (isinstance(s, Integral) and 0 < s <= MAX_SIZE) for s in sizes
+    ):
+        raise InputError(f"shape={shape!r} is not (m, n, k): three positive whole numbers, or None for one")
+    return sizes
+
+
+def is_sweep(frame: pd.DataFrame) -> bool:
+    """Whether `frame` has kernlab's own columns, so that nothing in it needs interpreting."""
+    return {"tool", "algorithm", "status", "time_ms"} <= set(frame.columns) & set(CORE)
+
+
+def gather(source: Any, reading: Reading, **supplied: str | None) -> pd.DataFrame:
+    """Every measurement in `source`. `supplied` fills columns that a file leaves empty."""
+    frames = (
+        _from_frame(source, reading) if isinstance(source, pd.DataFrame) else _from_files(source, reading)
+    )
+    filled = [_fill(frame, reading, supplied) for frame in frames]
+    if not filled:
+        name = None if isinstance(source, list | tuple) or "\n" in str(source) else str(source)
+        raise InputError(f"holds no GEMM results. {' '.join(reading.notes)}", name)
+    if len(filled) == 1:
+        return filled[0]
+    return pd.concat([frame.dropna(axis=1, how="all") for frame in filled], ignore_index=True)
+
+
+def _from_frame(frame: pd.DataFrame, reading: Reading) -> Iterable[pd.DataFrame]:
+    if is_sweep(frame):
+        return [frame]
+    sheet = Sheet.from_frame(frame.reset_index(drop=not any(frame.index.names)))
+    wide = not table.is_long(sheet) and sheet.find("m|n|k|size")
+    frames = triton.series(sheet, reading) if wide else [table.measurements(sheet, reading)]
+    return (_named(each, "table") for each in frames)
+
+
+def _from_files(source: Any, reading: Reading) -> Iterator[pd.DataFrame]:
+    skipped: list[str] = []
+    for tool, found in groupby(recognised(source, "gemm", skipped, _HINT), lambda pair: pair[1]):
+        files = (file for file, _ in found)
+        if tool == SAVED:
+            yield from (_load(file, reading) for file in files)
+        else:
+            yield from (_named(frame, tool) for frame in _READERS[tool](files, reading))
+    if skipped:
+        names = join(short_paths(skipped).values())
+        reading.notes.append(f"Skipped {count(len(skipped), 'file')} of another kind: {names}.")
+
+
+def _load(file: Input, reading: Reading) -> pd.DataFrame:
+    tables, extra = load_tables(file, FORMAT_VERSION)
+    if "frame" not in tables or not is_sweep(tables["frame"]):
+        raise file.error("is a saved kernlab result, but its table of measurements is missing")
+    reading.notes += extra.get("notes", [])
+    return tables["frame"]
+
+
+def _named(frame: pd.DataFrame, tool: str) -> pd.DataFrame:
+    return frame if tool == "table" and "tool" in frame else frame.assign(tool=constant(tool, len(frame)))
+
+
+def _fill(frame: pd.DataFrame, reading: Reading, supplied: dict[str, str | None]) -> pd.DataFrame:
+    frame = frame.copy(deep=False)
+    for name, size in zip("mnk", reading.shape, strict=True):
+        if size is not None:
+            frame[name] = frame[name].fillna(size) if name in frame else size
+    for name, value in supplied.items():
+        if value is not None:
+            frame[name] = derive_text(lambda stated, value=value: stated or value, optional(frame, name))
+    if "time_ms" not in frame and "reported_tflops" in frame:
+        frame["time_ms"] = time_from_rate(frame)
+    return frame
