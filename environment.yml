@@ -6,7 +6,6 @@ channels:
 dependencies:
   - python >=3.11,<3.15
   - charset-normalizer >=3.4
-  - cuda-pathfinder >=1.8.4
   - filelock >=3.13
   - ipywidgets >=8.1
   - jupyterlab >=4.2
