@@ -1,0 +1,79 @@
+"""Charts: what each access can touch, and a value over threads and iterations."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from kernlab.display import axes
+from kernlab.display.text import count
+from kernlab.display.theme import GREEN, INK, ORANGE, RED
+from kernlab.ir.ops import Kernel
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_COLOURS = {"out_of_bounds": RED, "unknown": ORANGE, "safe": GREEN}
+_MOST_ROWS = 16
+_MARGIN = 0.25  # Of the buffer's length, shown on each side of it.
+
+
+def plot_accesses(kernel: Kernel | None, accesses: pd.DataFrame, ax: "Axes | None") -> "Axes":
+    """A bar for each buffer, direction and verdict, over the range of its indices as a share of the buffer."""
+    rows = _reaches(kernel, accesses) if kernel else pd.DataFrame()
+    ax = axes.prepare(ax, (8.0, 1.5 + 0.32 * max(min(len(rows), _MOST_ROWS), 2)))
+    if kernel is None or not len(rows):
+        return axes.say_empty(ax, "No lowered load or store to show.")
+    shown = rows.head(_MOST_ROWS)
+    ax.axvspan(0, 1, color=INK, alpha=0.1, linewidth=0)
+    for at, row in enumerate(shown.itertuples()):
+        colour, known = _COLOURS[row.verdict], row.length > 0 and np.isfinite(row.lower + row.upper)
+        if known:
+            ends = np.clip([row.lower / row.length, (row.upper + 1) / row.length], -_MARGIN, 1 + _MARGIN)
+            if row.verdict == "out_of_bounds":  # One element in millions must still show.
+                ends[0] = min(ends[0], -0.015) if row.lower < 0 else ends[0]
+                ends[1] = max(ends[1], 1.015) if row.upper >= row.length else ends[1]
+            ax.barh(at, max(ends[1] - ends[0], 0.004), 0.56, ends[0], color=colour)
+        span = f"{row.lower:,.0f} to {row.upper:,.0f}" if np.isfinite(row.lower + row.upper) else "?"
+        words = f"{row.verdict.replace('_', ' ')}: {span} of {'?' if np.isnan(row.length) else f'{row.length:,.0f}'}"
+        ax.text(
+            1.01,
+            at,
+            words,
+            transform=ax.get_yaxis_transform(),
+            va="center",
+            color=colour,
+            size=axes.FONT_SIZE,
+        )
+    names = [
+        f"{row.buffer} {row.op}, line {row.line}" if row.n == 1 else f"{row.buffer}, {count(row.n, row.op)}"
+        for row in shown.itertuples()
+    ]
+    ax.set_yticks(range(len(shown)), names)
+    ax.set_xticks([0, 0.5, 1], ["start", "middle", "end"])
+    ax.margins(x=0.04)
+    ax.set_ylim(len(shown) - 0.4, -0.6)
+    ax.grid(False)
+    part = f" ({len(shown)} of {len(rows)} rows)" if len(rows) > len(shown) else ""
+    axes.label(ax, f"What kernel {kernel.number} can touch{part}", x="place in the buffer")
+    return ax
+
+
+def _reaches(kernel: Kernel, accesses: pd.DataFrame) -> pd.DataFrame:
+    """Accesses that share a buffer, a direction and a verdict as one row, the worst first."""
+    own = accesses[accesses["kernel"] == kernel.number].astype(
+        dict.fromkeys(["lower", "upper", "length"], float)
+    )
+    reach = {op.line: op.detail.most_reach - 1 for op in kernel.accesses}
+    # An index of unknown range makes its whole row's unknown.
+    own = own.assign(
+        lower=own["lower"].fillna(-np.inf), upper=own["upper"].fillna(np.inf) + own["line"].map(reach)
+    )
+    rows = own.groupby(["verdict", "buffer", "op"], sort=False, as_index=False).agg(
+        line=("line", "min"),
+        n=("line", "size"),
+        lower=("lower", "min"),
+        upper=("upper", "max"),
+        length=("length", "min"),
+    )
+    return rows.sort_values("verdict", key=lambda verdicts: verdicts.map(list(_COLOURS).index), kind="stable")

@@ -1,0 +1,162 @@
+"""Exact values of index arithmetic at many threads and iterations at once, with NumPy."""
+
+from collections.abc import Callable, Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from kernlab.ir.ops import AXES, BOOL, WARP, Op, Range
+
+Points: TypeAlias = Mapping[Op, np.ndarray]  # For each axis, its values. The arrays broadcast.
+Box: TypeAlias = dict[Op, Range]
+
+# Fixed, so that every run looks at the same places. The first two are the ends of an axis.
+_SHARES = np.random.default_rng(0).random((64, 256))
+_SHARES[:, :2] = 0, 1
+_SHARES[:, 2:64] = _SHARES[:, 2:64].round()
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": lambda a, b: (a - np.fmod(a, b)) // b,
+    "mod": np.fmod,
+    "mad": lambda a, b, c: a * b + c,
+    "max": np.maximum,
+    "pow": np.power,
+    "bitand": np.bitwise_and,
+    "bitor": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "shl": np.left_shift,
+    "shr": np.right_shift,
+    "lt": np.less,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "not": np.logical_not,
+    "neg": np.negative,
+    "bitnot": np.invert,
+    "abs": np.abs,
+    "warp_index": lambda a: np.fmod(a.astype(np.int64), WARP),
+    **dict.fromkeys(["cast", "bitcast", "lane", "stack"], lambda a: a),
+}
+_ON_NATURALS = {"div": np.floor_divide, "mod": lambda a, b: a - a // b * b}  # NumPy's `//` has SIMD loops.
+
+
+class Guards(NamedTuple):
+    """What holds wherever an op runs."""
+
+    conditions: Sequence[Op] = ()
+    complete: bool = True  # The exact ones among them are also enough to make it run.
+
+    @property
+    def exact(self) -> list[Op]:
+        return [condition for condition in self.conditions if condition.exact]
+
+
+def guards_of(block: Op | None) -> Guards:
+    """The conditions of `block` and the blocks around it. A loop's is that its variable is below its length."""
+    conditions, complete = [], True
+    for opening in [block, *block.enclosing()] if block else ():
+        if opening.kind == "if" and opening.args[0].dtype is BOOL and opening.args[0].width == 1:
+            conditions += _conjuncts(opening.args[0])
+        elif opening.kind != "for" or not opening.exact or opening.args[0].width != 1:
+            complete = False
+        elif not opening.length:
+            length = opening.args[0]
+            below = Op(opening.line, "lt", args=(opening, length), dtype=BOOL, range=(0, 1), tracked=True)
+            below.exact, below.risky = length.exact, length.risky
+            conditions.append(below)
+    return Guards(conditions, complete and all(condition.exact for condition in conditions))
+
+
+def _conjuncts(condition: Op) -> list[Op]:
+    """`a && b` as its parts, so that one can be evaluated even if the other depends on data."""
+    parts: dict[Op, None] = {}
+    pending = [condition]
+    while pending and len(parts) < 256:
+        parts[part := pending.pop()] = None
+        if part.kind == "and" and part.tracked and not part.exact and part.args[0].dtype is BOOL:
+            pending += part.args
+    return list(parts)
+
+
+def box_of(ops: Sequence[Op]) -> Box:
+    """The axes among `ops`, each with its whole range."""
+    return {op: op.range for op in ops if op.kind in AXES and op.exact and op.range}
+
+
+def volume(box: Box) -> int:
+    return prod(high - low + 1 for low, high in box.values())
+
+
+def grid(box: Box) -> Points:
+    """Every point of `box`. An op is then computed only over the axes that it depends on."""
+    points, shape = {}, [-1]
+    for axis, (low, high) in reversed(box.items()):
+        points[axis] = np.arange(low, high + 1, dtype=_storage(axis)).reshape(shape if low < high else 1)
+        shape = [*shape, 1] if low < high else shape
+    return points
+
+
+def scatter(box: Box) -> Points:
+    """A few hundred points of `box`: its first, its last, other corners, and then points inside."""
+    points = {}
+    for at, (axis, (low, high)) in enumerate(box.items()):
+        span = min(high - low, 1 << 52)
+        points[axis] = (_SHARES[at % len(_SHARES)] * span).round().astype(_storage(axis)) + low
+    return points
+
+
+class Values:
+    """The values of exact `ops`, a list from `dependencies`, at `points`. Integers wrap."""
+
+    def __init__(self, ops: Sequence[Op], points: Points) -> None:
+        self._values: dict[Op, np.ndarray] = dict(points)
+        self._undefined: dict[Op, Any] = {}
+        with np.errstate(all="ignore"):
+            for op in ops:
+                if op.kind == "const":
+                    self._values[op] = np.array([op.constant], _storage(op))
+                elif op.tracked:
+                    self._values[op] = self._compute(op).astype(_storage(op), copy=False)
+
+    def __getitem__(self, op: Op) -> np.ndarray:
+        return self._values[op]
+
+    def undefined(self, op: Op) -> Any:
+        """Where `op` depends on a division by zero, or a shift or power that has no result."""
+        return self._undefined.get(op, np.False_)
+
+    def running(self, conditions: Sequence[Op]) -> tuple[Any, Any]:
+        """Where all of `conditions` surely hold, and where they may."""
+        surely = maybe = np.True_
+        for condition in conditions:
+            surely = surely & self[condition] & ~self.undefined(condition)
+            maybe = maybe & (self[condition] | self.undefined(condition))
+        return surely, maybe
+
+    def _compute(self, op: Op) -> np.ndarray:
+        kind, operands = op.kind, [self._values[arg] for arg in op.args]
+        if op.risky:
+            undefined, last = np.False_, operands[-1]
+            if kind in ("div", "mod", "pow", "shl", "shr"):
+                undefined = last == 0 if kind in ("div", "mod") else last < 0
+                if kind in ("shl", "shr"):
+                    undefined |= last >= 8 * last.itemsize
+                operands[-1] = np.where(undefined, 1, last)
+            for arg in op.args:
+                undefined = undefined | self.undefined(arg)
+            self._undefined[op] = undefined
+        elif kind in _ON_NATURALS and all(arg.range and arg.range[0] >= 0 for arg in op.args):
+            return _ON_NATURALS[kind](*operands)
+        return _FUNCTIONS[kind](*operands)
+
+
+def _storage(op: Op) -> np.dtype:
+    """An exact float holds a small integer."""
+    return op.dtype.dtype if op.dtype and op.dtype.exact else np.dtype(np.int64)

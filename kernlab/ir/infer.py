@@ -1,0 +1,209 @@
+"""Types, vector widths and ranges, worked out again from the ops, and the rules that a valid kernel keeps."""
+
+import re
+from math import prod
+
+from kernlab.ir.ops import (
+    AXES,
+    BINARY,
+    BOOL,
+    BUFFERS,
+    I64,
+    PREDICATES,
+    SPELLING,
+    VIEWS,
+    Kernel,
+    Op,
+    Range,
+)
+from kernlab.ir.ranges import RULES, inside, may_be_undefined, transfer
+from kernlab.numerics.formats import Format
+
+_LIMITS: dict[Format | None, Range] = {
+    dtype: (int(dtype.lowest), int(dtype.highest)) for dtype in SPELLING if dtype.exact
+}
+_SAME_TYPES = BINARY | {"mad", "stack", "asm"}
+_PARTIAL = frozenset({"div", "mod", "shl", "shr", "pow"})
+_INTEGER = re.compile(r"-?\d{1,20}")
+# Backends disagree on what the other ops do to a bool.
+_ON_BOOLS = PREDICATES | VIEWS | {"not", "mul", "max", "bitand", "bitor", "xor", "cast", "stack", "lane"}
+
+
+def infer(kernel: Kernel) -> None:
+    """Fill in each op's `dtype`, `width`, `range`, `tracked`, `exact` and `risky`."""
+    for op in kernel.ops:
+        kind, args = op.kind, op.args
+        if kind in BINARY:  # Nearly every op, so the well-typed scalar case comes first.
+            a, b = args
+            dtype = BOOL if kind in PREDICATES else a.dtype
+            if a.dtype is b.dtype is not None and dtype is op.printed_dtype and a.width == 1 == b.width:
+                op.dtype, op.range = dtype, _LIMITS.get(dtype)
+                if a.dtype is I64 and kind not in _PARTIAL:
+                    op.range = transfer(op, (a.range, b.range))  # type: ignore[arg-type]
+                    op.tracked, op.exact, op.risky = True, a.exact and b.exact, a.risky or b.risky
+                elif a.range:
+                    _track(op)
+                continue
+        complaint = _type(op, kernel)
+        op.range = _LIMITS.get(op.dtype)
+        if complaint:
+            kernel.flag(op, "IR004", complaint)
+        elif kind == "const":
+            _read_constant(op, kernel)
+        elif kind in AXES:
+            _read_axis(op)
+        elif kind in RULES and op.dtype:
+            _track(op)
+    _check_launch(kernel)
+    _check_stores(kernel)
+
+
+def _type(op: Op, kernel: Kernel) -> str | None:
+    """Set the op's type and width, and say what is wrong with its operands' types."""
+    kind, args = op.kind, op.args
+    if kind in ("const", "opaque", *BUFFERS) or (kind == "asm" and not args):
+        op.dtype, op.width = op.printed_dtype, None if kind in ("opaque", "asm") else 1
+        return None
+    if kind in ("load", "store"):
+        complaint = _type_access(op)
+    elif kind == "if":
+        return _expect(args[0], BOOL, "The condition")
+    elif kind in ("end", "barrier"):
+        return None
+    else:
+        complaint = _type_value(op, kernel.is_graph)
+    # zyx prints u8 for whatever depends on an operand that it cannot find.
+    if op.dtype and op.printed_dtype and op.dtype is not op.printed_dtype:
+        return complaint or f"{op.name} is printed as {SPELLING[op.printed_dtype]}, but is {_spelt(op)}."
+    return complaint
+
+
+def _type_access(op: Op) -> str | None:
+    buffer, value, layout = op.args[0], op.args[-1], op.detail
+    if op.kind == "load":
+        op.dtype, op.width = buffer.dtype, layout.elements
+    if buffer.kind in ("opaque", "undefined"):
+        return None
+    indexed = op.kind == "load" or len(op.args) == 3
+    if _viewed(buffer).kind not in BUFFERS or buffer.detail == "var":
+        return f"{buffer.name} is not a buffer."
+    if indexed and (complaint := _expect(op.args[1], I64, "The index")):
+        return complaint
+    if op.kind == "store" and indexed and value.width not in (None, layout.elements) and value.dtype:
+        return f"{value.name} has width {value.width}, but is stored as {layout.name}."
+    return _expect(value, buffer.dtype, "The stored value") if op.kind == "store" else None
+
+
+def _type_value(op: Op, in_graph: bool) -> str | None:
+    kind, args = op.kind, op.args
+    if kind.endswith("_index"):
+        op.dtype = I64
+        return None
+    source = args[-1] if kind in ("matmul_tile", "reduce_tile") else args[0]
+    op.dtype = BOOL if kind in PREDICATES else op.detail if kind in ("cast", "bitcast") else source.dtype
+    widths = {arg.width for arg in args}
+    op.width = source.width
+    if kind == "stack":
+        op.width = len(args)
+    elif kind == "asm":
+        op.width = None
+    elif kind == "lane":
+        op.width = 1
+        if source.dtype and source.width and op.detail >= source.width:
+            return f"{source.name} has width {source.width}, and so no lane {op.detail}."
+    elif kind == "for" and source.dtype and source.dtype.kind != "int":
+        op.dtype = None
+        return f"The loop's length {source.name} is {_spelt(source)}, not an integer."
+    elif kind in _SAME_TYPES:
+        op.width = None if None in widths else max(widths)  # type: ignore[type-var]
+        if len(widths - {1, None}) > 1 and not in_graph:
+            return f"Vectors of different widths meet: {', '.join(str(arg.width) for arg in args)}."
+    typed = [arg for arg in (args if kind in _SAME_TYPES else args[1:] * (kind == "wmma")) if arg.dtype]
+    if odd := next((arg for arg in typed if arg.dtype is not typed[0].dtype), None):
+        return f"{typed[0].name} is {_spelt(typed[0])}, but {odd.name} is {_spelt(odd)}."
+    return None
+
+
+def _expect(value: Op, dtype: Format | None, role: str) -> str | None:
+    if dtype and value.dtype and value.dtype is not dtype:
+        return f"{role} {value.name} is {_spelt(value)}, not {SPELLING[dtype]}."
+    return None
+
+
+def _spelt(op: Op) -> str:
+    return SPELLING[op.dtype]  # type: ignore[index]
+
+
+def _viewed(op: Op) -> Op:
+    """The buffer behind a chain of views, through which a graph-form kernel may store."""
+    while op.kind in VIEWS:
+        op = op.args[0]
+    return op
+
+
+def _read_constant(op: Op, kernel: Kernel) -> None:
+    if op.range:
+        text = {"true": "1", "false": "0"}.get(op.detail, op.detail)
+        if _INTEGER.fullmatch(text) and op.range[0] <= (value := int(text)) <= op.range[1]:
+            op.range, op.exact = (value, value), True
+        else:
+            kernel.flag(op, "IR004", f"{op.detail[:40]} is not a value of type {_spelt(op)}.")
+
+
+def _read_axis(op: Op) -> None:
+    if op.range:
+        longest = op.range[1]
+        if not op.args:
+            longest = min(longest, op.detail[1])
+        elif (length := op.args[0]).range and not length.risky:
+            longest = min(longest, length.range[1])
+        op.range, op.exact = (0, max(0, longest - 1)), True
+
+
+def _track(op: Op) -> None:
+    """Work out the range of an op from its operands, if they are integers and it is one."""
+    kind, dtype, source = op.kind, op.dtype, op.args[0]
+    assert dtype is not None
+    if kind == "lane" and source.kind == "stack" and source.args[op.detail].width == 1:
+        if not source.tracked:
+            return
+        source = source.args[op.detail]
+        op.args = [source]
+    operands = [arg.range for arg in op.args]
+    if not all(operands) or source.dtype is None or source.range is None:
+        return
+    if kind == "cast":
+        # A float holds a small integer exactly, as when a mask is made a factor.
+        if not dtype.exact and max(-source.range[0], source.range[1]) > 2 << dtype.fraction_bits:
+            return
+        if not source.dtype.exact and op.range and not inside(source.range, op.range):
+            return
+    elif not source.dtype.exact or not dtype.exact or (source.dtype is BOOL and kind not in _ON_BOOLS):
+        return
+    elif kind == "bitcast" and (dtype is BOOL or dtype.bits != source.dtype.bits):
+        return
+    undefined = kind in _PARTIAL and may_be_undefined(op, operands[-1])  # type: ignore[arg-type]
+    if not undefined or kind in ("div", "mod"):
+        op.range = transfer(op, operands)  # type: ignore[arg-type]
+    op.tracked = True
+    op.exact = op.width == 1 and kind not in VIEWS and all(arg.exact for arg in op.args)
+    op.risky = undefined or any(arg.risky for arg in op.args)
+
+
+def _check_launch(kernel: Kernel) -> None:
+    first: dict[tuple[str, int], Op] = {}
+    for op in kernel.launch_axes:
+        other = first.setdefault((op.kind, op.detail[0]), op)
+        if other is not op:
+            op.exact = False  # It is not free to differ from the other.
+            kernel.flag(op, "IR007", f"Axis {op.detail[0]} already has its index on line {other.line}.")
+    kernel.launch_axes = list(first.values())
+
+
+def _check_stores(kernel: Kernel) -> None:
+    stores = [op for op in kernel.accesses if op.kind == "store"]
+    for op in stores:
+        if (buffer := _viewed(op.args[0])).kind == "param" and buffer.detail == "global":
+            kernel.flag(op, "IR006", f"{buffer.name} is read-only (line {buffer.line}).")
+    if not stores and not kernel.opaque:
+        kernel.flag(kernel.ops[-1], "IR011", "The kernel ends here without storing anything.")

@@ -1,0 +1,314 @@
+"""From the text of a log to kernels whose ops point at their operands."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+from kernlab.inputs import Input
+from kernlab.ir.ops import BUFFERS, DTYPES, FUNCTIONS, Kernel, Layout, Op
+
+MAX_OPS = 2_000_000
+MAX_DEPTH = 256
+
+_NULL = "r4294967295"
+_INFIX = {
+    "+": "add", "-": "sub", "*": "mul", "/": "div", "%": "mod", "<": "lt", ">": "gt", ">=": "ge",
+    "==": "eq", "!=": "ne", "&&": "and", "||": "or", "&": "bitand", "|": "bitor", "^": "xor",
+    "<<": "shl", ">>": "shr",
+}  # fmt: skip
+_PIECES = {
+    "<r>": r"r\d{1,10}",
+    "<n>": r"\d{1,19}",
+    "<type>": f"(?:{'|'.join(DTYPES)})",
+    "<ids>": r"\[OpId\(\d{1,10}\)(?:, OpId\(\d{1,10}\))*+\]",
+    "<fold>": "(?:sum|max|prod)",
+    "<layout>": r"(Scalar|Vec\([1-9]\d{0,3}\)|Tile\([1-9]\d{0,3}x[1-9]\d{0,3} st=\d{1,19}\))",
+}
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return re.compile(re.sub("<[a-z]+>", lambda piece: _PIECES[piece[0]], text), re.ASCII)
+
+
+def _numbers(text: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", text)))
+
+
+@lru_cache(256)
+def _layout(text: str) -> Layout:
+    if not text.startswith("Tile"):
+        lanes = _numbers(text) or (1,)
+        return Layout(text, *lanes * 3)
+    x, y, stride = _numbers(text)
+    reaches = (y - 1) * stride + x, (x - 1) * stride + y
+    return Layout(text, x * y, min(reaches), max(*reaches, x * y))
+
+
+# Kind: its text right of the `=`, and what makes `Op.detail` of the one group in it.
+_GRAMMAR: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "const": (r"(-?\d+(?:\.\d+)?|-?inf|NaN|true|false)", str),
+    "load": (r"<r>\[<r> @ <layout>\]", _layout),
+    "cast": (r"(<type>)\(<r>\)", DTYPES.get),
+    "stack": ("stack<ids>()", str),
+    "param": ("param (var|global|global mut) shape=(?:<r>|NULL)", str),
+    "storage": ("storage ((?:global|local|reg|cb), len=<n>)", lambda text: text.partition(",")[0]),
+    "group_index": (r"group_<r>_index\((<n>)\) over <r>", lambda axis: (int(axis), None)),
+    "local_index": (r"local_(<n>_index\(<n>)\)", lambda text: _numbers(text)[::-1]),
+    "warp_index": (r"warp_<n>_index\((<n>)\) over <r>", lambda axis: (int(axis), None)),
+    "mad": (r"<r> \* <r> \+ <r>()", str),
+    "reshape": (r"reshape <r> -> OpId\(<n>\)()", str),
+    "expand": (r"expand <r> -> OpId\(<n>\)()", str),
+    "permute": (r"permute <r> axes=\[((?:<n>(?:, <n>)*+)?)\]", _numbers),
+    "flip": (r"flip <r> axes=\[((?:<n>(?:, <n>)*+)?)\]", _numbers),
+    "pad": ("pad <r> axis=(<n>) lp=<r> len=<r>", int),
+    "narrow": ("narrow <r> axis=(<n>) start=<r> len=<r>", int),
+    "reduce": ("reduce (<fold>) <r> over <r>", str),
+    "max": (r"max\(<r>, <r>\)()", str),
+    "pow": (r"pow\(<r>, <r>\)()", str),
+    "neg": ("-<r>()", str),
+    "not": ("!<r>()", str),
+    "bitnot": ("~<r>()", str),
+    "reciprocal": ("1/<r>()", str),
+    **{name: (rf"{name}\(<r>\)()", str) for name in FUNCTIONS},
+    "bitcast": (r"bits\((<type>)\)<r>", DTYPES.get),
+    "lane": (r"<r>\.s(<n>)", int),
+    "wmma": (r"wmma\.(m<n>n<n>k<n>)\.\w+\.\w+\(c=<n>, a=<n>, b=<n>\)", _numbers),
+    "asm": (r'asm TinyString\("(?:[^"\\]|\\.)*+"\) (?:<ids>|\[\])()', str),
+    "matmul_tile": ("matmul_tile <r>, <r>, <r>()", str),
+    "reduce_tile": ("reduce_tile_(<fold>) <r>, <r>, <r>", str),
+    "transpose_tile": ("transpose_tile <r>()", str),
+    "broadcast_tile": ("broadcast_tile_(Row|Col|Scalar) <r>", str),
+}
+_RULES = [(kind, detail) for kind, (_, detail) in _GRAMMAR.items()]
+_RIGHT_SIDE = _pattern("|".join(pattern for pattern, _ in _GRAMMAR.values()))
+_DEFINITION = _pattern(r"(<r>): (\w+)(?:: \w+)? = (.*)")
+_STORE = _pattern(r"(<r>)\[(<r>) @ <layout>\] = (<r>)")
+_OPENING = _pattern(r"for (<r>) in 0\.\.(<r>) \{|if (<r>) \{")
+_OPERAND = _pattern(r"(?:\br|OpId\(|\b[abc]=)(\d{1,10})\b")
+_BEFORE_COMMENT = re.compile(r'(?:[^"/]|/(?!/)|"(?:[^"\\]|\\.)*+"?)*+')
+_RANGE = _pattern(r"\s*(-?\d{1,20}\.\.=-?\d{1,20})(?!\d)")
+# What loggers, CI services and mail put before a line: tags, a time stamp, a service's name, a quote mark.
+_PREFIX = re.compile(r"(?:\s*(?:\[[^\]]{0,80}\]:?|\d{4}-\d\d-\d\d[T ][\d:.,]+Z?|[\w.-]{1,60} +\| |>)){1,8}")
+_USUAL_LINE = _pattern(
+    r" *((<r>): (\w+) = (?:(<r>) ([-+*/%<>=!&|^]{1,2}) (<r>)|(<r>)\[(<r>) @ Scalar\]))"
+    r"(?: +// (-?\d{1,20}\.\.=-?\d{1,20})(?: load)?)?"
+)
+_SCALAR = _layout("Scalar")
+
+
+def parse(file: Input) -> list[Kernel]:
+    """The kernels of a log, with their structural findings."""
+    text = file.text
+    if text.count(" = ") > MAX_OPS:
+        raise file.error(f"has more ops than the limit of {MAX_OPS:,} for one file; split it between kernels")
+    lines = text.split("\n")
+    kernels = [Kernel(file.name, ops) for ops in _split(list(_scan(lines, file)))]
+    if not kernels:
+        raise file.error("holds no kernel: no line is an op of zyx's IR")
+    _check_ending(kernels, lines, file)
+    for kernel in kernels:
+        _link(kernel, file)
+    return kernels
+
+
+def _scan(lines: list[str], file: Input) -> Iterator[Op]:
+    """An op for each line that is one. A stranger right under an op is opaque; the rest is log noise."""
+    gap, detached, strangers = 0, True, 0
+    for number, line in enumerate(lines, 1):
+        # Three lines in four are arithmetic or loads as zyx spaces them, and take this short cut.
+        if usual := _USUAL_LINE.fullmatch(line):
+            code, name, dtype, left, sign, right, buffer, index, printed = usual.groups()
+            if dtype in DTYPES and (buffer or sign in _INFIX):
+                if buffer:
+                    yield Op(
+                        number, "load", name, code, (buffer, index), _SCALAR, DTYPES[dtype], printed, gap
+                    )
+                else:
+                    yield Op(number, _INFIX[sign], name, code, (left, right), "", DTYPES[dtype], printed, gap)
+                gap, detached = 0, False
+                continue
+        prefix = _PREFIX.match(line)
+        bare = line[prefix.end() :] if prefix else line
+        if not bare or bare.isspace():
+            gap += 1
+        elif op := _read_line(number, bare):
+            if op.name is None and not op.uses:  # Generated source has braces too.
+                if detached or (op.kind == "opaque" and prefix):
+                    continue
+                detached = op.kind == "opaque" and gap > 1
+            elif op.kind == "opaque" and op.name is None:
+                detached = detached or gap > 1
+            else:
+                detached = False
+            if not detached:
+                if op.name is None and (strangers := strangers + 1) > MAX_OPS:
+                    raise file.error(f"has more ops than the limit of {MAX_OPS:,} for one file", number)
+                op.gap, gap = gap, 0
+                yield op
+
+
+def _read_line(number: int, line: str) -> Op | None:
+    """The op on a line, opaque if it is not in the grammar; None for a comment."""
+    end = _BEFORE_COMMENT.match(line).end()  # type: ignore[union-attr]
+    code, printed = " ".join(line[:end].split()), _RANGE.match(line, end + 2)
+    if not code:
+        return None
+    op = Op(number, "opaque", None, code, printed_range=printed[1] if printed else None)
+    if match := _DEFINITION.fullmatch(code):
+        op.name, op.printed_dtype, right = match[1], DTYPES.get(match[2]), match[3]
+        rule, words = _RIGHT_SIDE.fullmatch(right), right.split(" ", 3)
+        if rule and op.printed_dtype:
+            op.kind, read_detail = _RULES[rule.lastindex - 1]  # type: ignore[operator]
+            op.detail = read_detail(rule[rule.lastindex])  # type: ignore[index]
+        if op.kind != "const":
+            op.uses = _operands(right.rpartition('"')[2])
+        if op.printed_dtype and len(words) == 3 and words[1] in _INFIX and words[::2] == op.uses:
+            op.kind = _INFIX[words[1]]
+    elif match := _STORE.fullmatch(code):
+        op.kind, op.detail = "store", _layout(match[3])
+        op.uses = match.group(1, 4) if match[2] == _NULL else match.group(1, 2, 4)
+    elif match := _OPENING.fullmatch(code):
+        op.kind, op.name, op.uses = "for" if match[1] else "if", match[1], (match[2] or match[3],)
+    elif code in ("}", "barrier"):
+        op.kind = "end" if code == "}" else code
+    elif not code.endswith(";"):
+        op.uses = _operands(code)
+    if op.kind == "param" and _NULL in op.uses:
+        op.uses = ()
+    return op
+
+
+def _operands(text: str) -> list[str]:
+    return [f"r{number}" for number in _OPERAND.findall(text)]
+
+
+def _split(ops: list[Op]) -> Iterator[list[Op]]:
+    """Each kernel's ops. Pasting drops and doubles empty lines, so they are a hint and no more."""
+    spacing = min((op.gap for op in ops[1:]), default=0)
+    starts = [0] + [
+        at
+        for at, (above, op) in enumerate(pairwise(ops), 1)
+        if op.name and (op.gap > spacing or (above.name is None and not op.uses))
+    ]
+    kernel: list[Op] = []
+    defined: set[str | None] = set()
+    has_stored = False
+    for start, end in pairwise([*starts, len(ops)]):
+        part, gap = ops[start:end], ops[start].gap - spacing if ops else 0
+        names = {op.name for op in part} - {None}
+        if kernel and _starts_kernel(part, names, gap, defined, has_stored, kernel):
+            yield _trimmed(kernel)
+            kernel, defined, has_stored = [], set(), False
+        kernel += part
+        defined |= names
+        has_stored = has_stored or any(op.kind == "store" for op in part)
+    if kernel:
+        yield _trimmed(kernel)
+
+
+def _starts_kernel(
+    part: list[Op], names: set[str | None], gap: int, defined: set[str | None], stored: bool, above: list[Op]
+) -> bool:
+    has_param = any(op.kind == "param" for op in part)
+    if (gap or has_param) and not defined.isdisjoint(names):
+        return True
+    if part[0].uses or any(name in defined and name not in names for op in part for name in op.uses):
+        return False
+    # A lowered kernel declares its params first, whereas a graph-form one may go on after a store.
+    lowered = stored and not (above[-1].kind == "store" and len(above[-1].uses) == 2)
+    return gap > 1 or (stored and gap > 0) or (lowered and has_param)
+
+
+def _trimmed(ops: list[Op]) -> list[Op]:
+    """A kernel without the log lines, and generated source, that follow it with no empty line between."""
+    end = len(ops)
+    for at in range(len(ops) - 1, 0, -1):
+        op = ops[at]
+        if op.kind == "opaque" and not op.name and (not op.uses or op.gap > ops[at - 1].gap):
+            end = at
+        elif op.name or op.kind in ("store", "if"):
+            break
+    return ops[:end]
+
+
+def _check_ending(kernels: list[Kernel], lines: list[str], file: Input) -> None:
+    """Refuse a file that stops before its last kernel has stored what it computed."""
+    last = kernels[-1]
+    ops, rest = last.ops, lines[last.ops[-1].line :]
+    if len(rest) > 2 or (len(rest) == 2 and last.opaque):
+        return
+    last.terminated = False
+    stored = {op.uses[0] for op in last.accesses if op.kind == "store"}
+    used = {name for op in ops for name in op.uses}
+    depth = sum(op.code.endswith("{") - op.code.startswith("}") for op in ops)
+    unfinished = ops[-1].kind not in ("store", "end")
+    generated = any(kernel.is_graph for kernel in kernels[:-1])  # zyx leaves no dead code in these.
+    if len(rest) == 1 and re.match(r"\s*(r\d*|for?|if?)\b", rest[0]):
+        line = ops[-1].line + 1
+    elif (
+        (ops[-1].kind == "opaque" and not rest)
+        or (unfinished and (depth > 0 or generated or last.is_graph))
+        or (generated and (depth > 0 or any(op.name not in used for op in ops if op.name and _computed(op))))
+        or (not last.opaque and not stored and ops[-1].kind in BUFFERS)
+        or (not last.opaque and not stored and any(op.detail == "global mut" for op in last.params))
+    ):
+        line = ops[-1].line
+    else:
+        return
+    raise file.error(f"is cut off inside the kernel that starts on line {ops[0].line}", line)
+
+
+def _computed(op: Op) -> bool:
+    return bool(op.uses) and op.kind not in ("for", "group_index", "stack", "opaque")
+
+
+def _link(kernel: Kernel, file: Input) -> None:
+    """Point each op at its operands and its block."""
+    visible: dict[str, Op] = {}
+    closed: dict[str, Op] = {}
+    scopes: list[list[Op]] = [[]]  # What each open block has defined.
+    block, depth = None, 0
+    mentioned = {name for op in kernel.opaque if op.name is None for name in op.uses}
+    for op in kernel.ops:
+        kind = op.kind
+        if kind == "end" or (kind == "opaque" and op.code.startswith("}")):
+            if block:
+                for inner in scopes.pop():
+                    closed[inner.name] = visible.pop(inner.name, inner)  # type: ignore[index, arg-type]
+                block, depth = block.block, depth - 1
+            else:
+                kernel.flag(op, "IR005", "This `}` closes no block.")
+        try:
+            op.args = [visible[name] for name in op.uses]
+        except KeyError:
+            op.args = [
+                visible.get(name) or _stand_in(kernel, op, name, closed.get(name), name in mentioned)
+                for name in op.uses
+            ]
+        op.block, op.depth = block, depth
+        if kind in ("for", "if") or (kind == "opaque" and op.code.endswith("{")):
+            block, depth = op, depth + 1
+            scopes.append([])
+            if depth > MAX_DEPTH:
+                raise file.error(f"nests blocks deeper than the limit of {MAX_DEPTH}", op.line)
+        if name := op.name:
+            if name in visible:
+                kernel.flag(op, "IR007", f"{name} is defined again; first on line {visible[name].line}.")
+            visible[name] = op
+            scopes[-1].append(op)
+    for opening in [block, *block.enclosing()] if block else ():
+        kernel.flag(opening, "IR005", "This block is never closed.")
+
+
+def _stand_in(kernel: Kernel, user: Op, name: str, hidden: Op | None, excused: bool) -> Op:
+    """A value of which nothing is known, for an operand that cannot be used."""
+    if user.kind != "opaque" and not excused:
+        if hidden:
+            kernel.flag(
+                user, "IR003", f"{name} is used outside the block that defines it (line {hidden.line})."
+            )
+        else:
+            kernel.flag(user, "IR002", f"{name} is not defined above this line.")
+    return Op(0, "undefined", name, args=[hidden] if hidden else ())

@@ -1,0 +1,182 @@
+"""Does a value stay within limits wherever it is used? A proof, a thread that breaks them, or neither.
+
+Ranges narrowed by the guards come first. If they do not settle it, the space of threads and iterations
+is halved again and again: a part whose ranges fit is dropped, and a small part is evaluated exactly.
+"""
+
+import heapq
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from kernlab.ir.evaluate import Box, Guards, Points, Values, box_of, grid, guards_of, scatter, volume
+from kernlab.ir.ops import Kernel, Op, Range, dependencies
+from kernlab.ir.ranges import EITHER, FALSE, TRUE, hull, inside, narrow
+
+# Work is counted in ops computed at one point.
+MAX_WORK = 1 << 28  # For one question.
+MAX_DEPENDENCIES = 10_000
+_KERNEL_WORK, _WORK_PER_OP = 4 * MAX_WORK, 1 << 17  # For all the questions about one kernel.
+_NARROWING_WORK = 1 << 10  # What one op's range costs, since Python computes it.
+_BATCH_WORK = 1 << 22  # Evaluated at once, which bounds the memory.
+_SMALL_WORK = 1 << 17  # Quicker to evaluate than to reason about.
+_MAX_MASKS = 4
+
+
+class Witness(NamedTuple):
+    value: int
+    point: Mapping[Op, int]  # An axis that is not in it is at 0.
+
+
+@dataclass(frozen=True)
+class Answer:
+    """With a `method`, the limits are proved; with a `witness`, broken. Otherwise `doubt` says why not."""
+
+    method: str | None = None
+    witness: Witness | None = None
+    doubt: str | None = None
+    range: Range | None = None  # Holds wherever the value is used.
+
+
+_OVER_CAP = "the search reached its cap"
+
+
+class Searcher:
+    """Answers questions about one kernel, within a budget that grows with its size."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._work = _KERNEL_WORK + _WORK_PER_OP * len(kernel.ops)
+        self._guards: dict[Op | None, Guards] = {}
+        self._launched = all(axis.length for axis in kernel.launch_axes)
+        # A statement that is not understood may be a `break` or a `return`.
+        self._understood = all(op.name for op in kernel.opaque)
+
+    def guards(self, op: Op) -> Guards:
+        if op.block not in self._guards:
+            self._guards[op.block] = guards_of(op.block)
+        return self._guards[op.block]
+
+    def afford(self, work: int) -> bool:
+        """Spend from the kernel's budget, if any is left."""
+        if self._work <= 0:
+            return False
+        self._work -= work
+        return True
+
+    def dependencies(self, roots: Sequence[Op]) -> list[Op] | None:
+        ops = dependencies(roots, MAX_DEPENDENCIES) if self._work > 0 else None
+        self.afford(_NARROWING_WORK * (len(ops) if ops else MAX_DEPENDENCIES))
+        return ops
+
+    def within(self, value: Op, limits: Range, user: Op) -> Answer:
+        """Whether integer `value` is inside `limits` at every point where `user` runs."""
+        assert value.range is not None
+        if inside(value.range, limits) and not value.risky:
+            return Answer("intervals", range=value.range)
+        guards = self.guards(user)
+        ops = self.dependencies([value, *guards.conditions])
+        if ops is None:
+            return Answer(doubt=_OVER_CAP)
+        question = _Question(value, limits, guards, ops)
+        answer = question.answer(min(MAX_WORK, self._work))
+        self.afford(question.work)
+        if answer.witness and (doubt := self.doubt_of_running(guards)):
+            return Answer(doubt=doubt, range=answer.range)
+        return answer
+
+    def doubt_of_running(self, guards: Guards) -> str | None:
+        """Why a point at which the exact guards hold may yet not be reached."""
+        if not self._launched:
+            return "it depends on the size of the launch, which is not a positive constant"
+        if not guards.complete:
+            return "it depends on a condition or a loop length that is known only at run time"
+        return None if self._understood else "it depends on a line that was not understood"
+
+
+class _Question:
+    def __init__(self, value: Op, limits: Range, guards: Guards, ops: list[Op]) -> None:
+        self.value, self.limits, self.ops, self.work = value, limits, ops, 0
+        self.facts = dict.fromkeys(guards.conditions, TRUE)
+        self.conditions = guards.exact
+        # A factor that is 0 or 1 is how zyx masks an index. The outermost come first.
+        factors = [arg for op in reversed(ops) if op.kind in ("mul", "mad") and op.tracked for arg in op.args]
+        self.masks = [op for op in dict.fromkeys(factors) if op.range == EITHER and op.width == 1][
+            :_MAX_MASKS
+        ]
+
+    def answer(self, allowance: int) -> Answer:
+        whole, box = self._bound({}, self.masks)
+        if whole is None:
+            return Answer("unreachable")
+        if inside(whole, self.limits):
+            return Answer("guards", range=whole)
+        if not self.value.exact:
+            return Answer(doubt="it depends on data, or on a value that is not known", range=whole)
+        exact = dependencies([self.value, *self.conditions]) or []
+        box = {axis: box[axis] for axis in box_of(exact)}
+        if volume(box) * len(exact) > _SMALL_WORK and (found := self._evaluate(exact, scatter(box))).witness:
+            return Answer(witness=found.witness, range=whole)
+        proved: list[Range] = []
+        order = count(0, -1)  # Of parts that look equally bad, the newest and so the smallest.
+        parts = [(0, next(order), box)]
+        while parts:
+            if self.work > allowance:
+                return Answer(doubt=_OVER_CAP, range=whole)
+            box = heapq.heappop(parts)[2]
+            if volume(box) * len(exact) <= _BATCH_WORK:
+                found = self._evaluate(exact, grid(box))
+                if not found.method:
+                    return Answer(witness=found.witness, doubt=found.doubt, range=whole)
+                proved += filter(None, [found.range])
+                continue
+            for half in _halves(box):
+                bound, narrowed = self._bound(half, self.masks)
+                if bound and inside(bound, self.limits):
+                    proved.append(bound)
+                elif bound:
+                    excess = max(self.limits[0] - bound[0], bound[1] - self.limits[1])
+                    heapq.heappush(parts, (-excess, next(order), {axis: narrowed[axis] for axis in half}))
+        return Answer("evaluation", range=hull(*proved)) if proved else Answer("unreachable")
+
+    def _bound(self, assumed: Box, masks: Sequence[Op]) -> tuple[Range | None, Mapping[Op, Range]]:
+        """The value's range, and every op's. If it is too wide, a mask is taken off and on in turn."""
+        self.work += _NARROWING_WORK * len(self.ops)
+        ranges = narrow(self.ops, assumed | self.facts)
+        if ranges is None:
+            return None, {}
+        open_masks = [mask for mask in masks if ranges[mask] != FALSE and ranges[mask] != TRUE]
+        if inside(ranges[self.value], self.limits) or not open_masks:
+            return ranges[self.value], ranges
+        mask, *others = open_masks
+        # An undefined mask can be any number, and so is not split.
+        if ranges[mask] != EITHER:
+            return ranges[self.value], ranges
+        cases = [self._bound(assumed | {mask: case}, others)[0] for case in (FALSE, TRUE)]
+        return (hull(*filter(None, cases)), ranges) if any(cases) else (None, {})
+
+    def _evaluate(self, ops: list[Op], points: Points) -> Answer:
+        values = Values(ops, points)
+        surely, maybe = values.running(self.conditions)
+        value, undefined = values[self.value], values.undefined(self.value)
+        shape = np.broadcast_shapes(value.shape, *(axis.shape for axis in points.values()))
+        self.work += (int(np.prod(shape)) + _NARROWING_WORK) * len(ops)
+        value = np.broadcast_to(value.view(np.uint8) if value.dtype == bool else value, shape)
+        below, above = value < self.limits[0], value > self.limits[1]
+        for outside, pick in ((above, np.argmax), (below, np.argmin)):
+            if len(places := np.flatnonzero(outside & surely & ~undefined)):
+                at = np.unravel_index(places[pick(value.ravel()[places])], shape)
+                point = {axis: int(np.broadcast_to(array, shape)[at]) for axis, array in points.items()}
+                return Answer(witness=Witness(int(value[at]), point))
+        if np.any(maybe & (below | above | undefined)):
+            return Answer(doubt="it depends on a division by zero, or on a shift or power with no result")
+        used = value[np.broadcast_to(maybe, shape)]
+        return Answer("evaluation", range=(int(used.min()), int(used.max())) if used.size else None)
+
+
+def _halves(box: Box) -> list[Box]:
+    axis, (low, high) = max(box.items(), key=lambda item: item[1][1] - item[1][0])
+    middle = (low + high) // 2
+    return [box | {axis: (low, middle)}, box | {axis: (middle + 1, high)}]
