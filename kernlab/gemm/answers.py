@@ -15,7 +15,7 @@ from kernlab.display.theme import Tone
 from kernlab.gemm.columns import floats
 from kernlab.gemm.grid import DEFAULT, geomean, largest
 from kernlab.gemm.names import problem_labels
-from kernlab.gemm.tables import RATE, ROWS, TIME, name_column, problem_table, write_csv
+from kernlab.gemm.tables import RATE, ROWS, TIME, losses, name_column, problem_table, write_csv
 from kernlab.result import Result, matching
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Answer(Result):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """A bar for each problem; with many, for those at the two extremes."""
-        from kernlab.gemm.bars import draw_bars
+        from kernlab.gemm.charts.bars import draw_bars
 
         return draw_bars(ax, self.frame, *self._bars())
 
@@ -78,11 +78,6 @@ class _Slowdowns(Answer):
 
     def _bars(self) -> tuple[pd.Series, str, float]:
         return self.frame["slowdown"], "Time over the best", 1.0
-
-    def _losses(self) -> str:
-        if self.worst == 1:
-            return "matches the best"
-        return f"takes {times(self.geomean)} the best time (geometric mean) and {times(self.worst)} at worst"
 
 
 def _flagged(frame: pd.DataFrame, what: str) -> list[Note | str]:
@@ -117,7 +112,7 @@ class Regret(_Slowdowns):
             "algorithm",
         ]
         blocks = [problem_table(known, columns, full), Notes(_flagged(known, "the best result") + notes)]
-        headline = f"On {count(len(known), 'problem')}, {subject} {self._losses()}"
+        headline = f"On {count(len(known), 'problem')}, {subject} {losses(self.geomean, self.worst)}"
         return Report("REGRET", "good" if self.worst < _CLOSE else "warn", headline, blocks)
 
 
@@ -152,10 +147,6 @@ class Cover(_Slowdowns):
             Column("max", "worst", times),
         ]
         notes = _flagged(served, "the chosen result")
-        if self.uncovered:
-            notes.insert(
-                0, Note(f"None of them runs the other {count(self.uncovered, 'problem')}. Raise n.", "bad")
-            )
         if unsolved := int(frame["best_ms"].isna().sum()):
             notes.append(f"No algorithm has a valid result for {count(unsolved, 'problem')}.")
         proof = (
@@ -167,9 +158,10 @@ class Cover(_Slowdowns):
             problem_table(served, [slowdown, TIME, "algorithm"], full),
             Notes([*notes, proof]),
         ]
-        headline = (
-            f"On {count(len(served), 'problem')}, shipping {count(len(shares), 'algorithm')} {self._losses()}"
-        )
+        shipping = f"Shipping {count(len(shares), 'algorithm')}"
+        headline = f"{shipping} {losses(self.geomean, self.worst)}"
+        if self.uncovered:
+            headline = f"{shipping} runs only {len(served):,} of {len(served) + self.uncovered:,} problems"
         return Report(
             "COVER", "bad" if self.uncovered else "good" if self.worst < _CLOSE else "info", headline, blocks
         )
@@ -238,7 +230,9 @@ class Explanation(Answer):
             return Report("LIMITS", "muted", "No problem has both a valid time and a stated shape")
         slowest, label = frame.iloc[0], problem_labels(frame, 1)[0]
         headline = f"{label} is the slowest, at {show(slowest['tflops'])} TFLOP/s"
-        if pd.notna(slowest["share_of_roof"]):
+        if slowest["share_of_roof"] > 1:
+            headline = f"{label} runs at {percent(slowest['share_of_roof'])} of its roof"
+        elif pd.notna(slowest["share_of_roof"]):
             headline = f"{label} is furthest from its roof, at {percent(slowest['share_of_roof'])}"
         counts = {
             "memory-bound": frame["bound"].eq("memory")[frame["bound"].notna()],

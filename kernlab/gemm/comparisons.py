@@ -13,13 +13,13 @@ def regret(grid: Grid, baseline: str) -> pd.DataFrame:
     cells = grid.choice(baseline)
     if baseline != DEFAULT:
         absent = "the baseline has no valid result"
-    elif grid.flag("is_default").any():
+    elif grid.default:
         absent = "the default is not among the valid results"
     else:
         absent = "no result is marked as the library's default; name one with regret(baseline=...)"
     # A file of winners, such as TunableOp's, would make any baseline look perfect.
-    alone = "only one algorithm has a result, so there is nothing to compare"
-    reason = np.where(grid.candidates == 1, alone, np.where(cells == NONE, absent, None))  # type: ignore[call-overload]
+    alone = "only one result was kept, so there is nothing to compare"
+    reason = np.where((grid.candidates > 0) & ~grid.contested, alone, np.where(cells == NONE, absent, None))  # type: ignore[call-overload]
     baseline_ms = at(grid.time_ms, cells)
     return grid.describe(grid.winner).assign(
         baseline=grid.name_of(cells),

@@ -12,9 +12,10 @@ from kernlab.display.blocks import fragment
 from kernlab.display.live import Explorer, LiveFigure
 from kernlab.display.text import printable
 from kernlab.gemm.answers import Answer
-from kernlab.gemm.charts import CHARTS, MOST_SERIES, SIZE, Chart, Choice, Scope, view_named
+from kernlab.gemm.charts.base import MOST_SERIES, SIZE, Chart, Choice, Scope
+from kernlab.gemm.charts.views import CHARTS, view_named
 from kernlab.gemm.columns import as_text
-from kernlab.gemm.grid import DEFAULT, Grid
+from kernlab.gemm.grid import Grid
 from kernlab.gemm.names import short_names, type_labels
 from kernlab.gemm.tables import standings_table
 
@@ -100,7 +101,7 @@ class AlgorithmExplorer(Explorer):
         def build(figure: Figure) -> Chart:
             figure.set_layout_engine(None)
             left, right = CHARTS[view].margins
-            figure.subplots_adjust(left, 0.2 if view == "heatmap" else 0.13, right, 0.92)
+            figure.subplots_adjust(left, 0.23 if view == "heatmap" else 0.13, right, 0.92)
             return CHARTS[view](figure.add_subplot(), scope)
 
         self.figure.show((view, filters), build, lambda chart: chart.redraw(choice))
@@ -117,11 +118,11 @@ class AlgorithmExplorer(Explorer):
         names = list(dict.fromkeys([*picked, *found[:_MOST_OPTIONS]]))
         algorithms.options = _options(names, 80)
         algorithms.value = picked
-        default = [DEFAULT] if self._grid.flag("is_default").any() else []
+        default = list(filter(None, [self._grid.default]))
         before = baseline.value if self._listed else "".join(default)
         kept = [before] if before in scope.leaders else []
         baseline.options = [("none", ""), *_options(list(dict.fromkeys([*default, *kept, *names])), 44)]
-        baseline.value = before if kept or before == DEFAULT else ""
+        baseline.value = before if kept or before in default else ""
         if new_scope:
             listed = list(enumerate(scope.labels))[-_MOST_PROBLEMS:]
             problem.options = [(printable(text), position) for position, text in listed]

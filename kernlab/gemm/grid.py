@@ -67,6 +67,8 @@ class Grid:
             cells = np.repeat(np.arange(len(self.row)), self.repeats)
             self.time_ms = pd.Series(times[self._rows]).groupby(cells).median().to_numpy()
         self.candidates = np.bincount(self.problem, minlength=len(self.problems))
+        # TunableOp stores only winners, so two results for a problem are two runs, not a contest.
+        self.contested = (self.candidates > 1) & (list(frame["tool"].cat.categories) != ["tunableop"])
         self.tried = problem  # For each row of the frame.
         self.winner = self.fastest(np.ones(len(self.row), bool))
         self.best_ms = at(self.time_ms, self.winner)
@@ -99,6 +101,12 @@ class Grid:
         return np.logical_or.reduceat(
             self.frame[name].to_numpy(bool, na_value=False)[self._rows], self._starts
         )
+
+    @cached_property
+    def default(self) -> str | None:
+        """The baseline to show unless another is chosen: the library's default, by name if it has only one."""
+        marked = np.unique(self.algorithm[self.flag("is_default")])
+        return None if not len(marked) else self.names[marked[0]] if len(marked) == 1 else DEFAULT
 
     def rows_of(self, cells: np.ndarray) -> np.ndarray:
         """The frame's rows behind `cells`, cell after cell."""

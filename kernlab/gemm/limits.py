@@ -157,7 +157,7 @@ def _is_row_major(layout: str | None, position: int) -> bool | None:
 def _why(row: Any) -> str | None:
     if math.isnan(row.time_ms):
         return "No valid result."
-    causes = ["Too good to judge: see .best().warning"] if row.too_good else []
+    causes = ["Too good: above the peak, or in narrower arithmetic"] if row.too_good else []
     if not is_missing(row.aligned) and not row.aligned:
         pads = [
             f"{axis} to {getattr(row, f'padded_{axis}')}"

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 
 import pandas as pd
 
@@ -48,18 +49,31 @@ def problem_labels(problems: pd.DataFrame, limit: int | None = None) -> list[str
     return labels
 
 
+def _without(words: list[str], shared: set[str], width: int) -> str:
+    """Leave out runs of `shared` words, the longest first, until the name fits."""
+    runs = [(common, "".join(run)) for common, run in groupby(words, lambda word: _bare(word) in shared)]
+    texts, length = [text for _, text in runs], sum(map(len, words))
+    for at in sorted((at for at, (common, _) in enumerate(runs) if common), key=lambda at: -len(texts[at])):
+        if length > width:
+            length, texts[at] = length - len(texts[at]), "…"
+    return re.sub("[ _,]…", "…", "".join(texts))
+
+
+def _bare(word: str) -> str:
+    return word.rstrip(" _,<>")
+
+
 def short_names(names: Sequence[str], width: int) -> list[str]:
     """Names of at most `width` characters. Words that all long names share give way to those that differ."""
     long = {name: _WORD.findall(name[:4000]) for name in names if len(name) > width}
-    if len(long) > 1:
-        bare = {name: [word.rstrip(" _,<>") for word in words] for name, words in long.items()}
-        uses = Counter(word for words in bare.values() for word in set(words))
-        for name, words in long.items():
-            kept = [
-                "…" if uses[key] == len(long) else word for word, key in zip(words, bare[name], strict=True)
-            ]
-            long[name] = [re.sub("[ _,]*…[…_ ,]*", "…", "".join(kept))]
-    short = [shorten("".join(long[name]) if name in long else name, width) for name in names]
+    shared = (
+        set.intersection(*(set(map(_bare, words)) for words in long.values())) if len(long) > 1 else set()
+    )
+    short = [
+        shorten(_without(long[name], shared, width) if shared and name in long else name, width)
+        for name in names
+    ]
+    short = [re.sub("…+", "…", text) for text in short]
     # Names that differ only in the part that was cut get a number.
     owners = Counter(text for text, _ in dict.fromkeys(zip(short, names, strict=True)))
     number = {name: at for at, name in enumerate(dict.fromkeys(names), 1)}

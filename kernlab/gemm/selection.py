@@ -66,6 +66,14 @@ def choose(problem: np.ndarray, algorithm: np.ndarray, cost: np.ndarray, n: int)
     return costs.algorithms[ordered].tolist(), bool(proven)
 
 
+def complementary(problem: np.ndarray, algorithm: np.ndarray, cost: np.ndarray, n: int) -> list[int]:
+    """The greedy choice alone: each algorithm is the one that adds most to those before it."""
+    if not len(cost):
+        return []
+    costs = _Costs(problem, algorithm, cost)
+    return costs.algorithms[_greedy(costs, n, np.ones(len(costs.starts), bool))].tolist()
+
+
 def _greedy(costs: _Costs, n: int, allowed: np.ndarray) -> list[int]:
     """Gains only shrink, so an old gain is a bound, and few need working out again."""
     current, chosen = costs.nothing, list[int]()

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from kernlab.display.blocks import Column, Details, Facts, Note, Notes, Report
-from kernlab.display.text import count, is_missing, join, percent, short_paths, shorten, show, times
+from kernlab.display.text import count, is_missing, join, percent, short_paths, shorten, show
 from kernlab.gemm.columns import STATUSES, distinct
 from kernlab.gemm.comparisons import regret
 from kernlab.gemm.grid import DEFAULT, Grid, geomean, largest, standings
 from kernlab.gemm.names import problem_labels, type_labels
-from kernlab.gemm.tables import RATE, ROWS, TIME, problem_table, standings_table
+from kernlab.gemm.tables import RATE, ROWS, TIME, losses, problem_table, standings_table
 
 # These change a time, and are part of neither the problem nor the algorithm.
 _CONDITION = re.compile(
@@ -36,17 +36,19 @@ def summary(grid: Grid, best: pd.DataFrame, notes: Sequence[str], full: bool) ->
         _facts(grid),
         problem_table(winners, ["algorithm", TIME, RATE, margin, noise, flag], full, ".best()"),
         remarks,
-        Details("Algorithms", [ranks], open=full) if len(table) > 1 else None,
+        Details("Algorithms", [ranks], open=full or len(best) == 1) if len(table) > 1 else None,
     ]
-    return Report("GEMM", "warn" if solved["too_good"].any() else "info", _headline(solved, table), blocks)
+    return Report(
+        "GEMM", "warn" if solved["too_good"].any() else "info", _headline(grid, solved, table), blocks
+    )
 
 
-def _headline(solved: pd.DataFrame, table: pd.DataFrame) -> str:
+def _headline(grid: Grid, solved: pd.DataFrame, table: pd.DataFrame) -> str:
     leader, winners = table.iloc[0], solved["algorithm"].nunique()
     problems = count(len(solved), "problem")
-    if solved["candidates"].max() == 1:
+    if not grid.contested.any():
         top = solved["tflops"].max()
-        return f"{problems} with one result each" + (
+        return f"{problems} with nothing to compare" + (
             "" if is_missing(top) else f", at up to {show(top)} TFLOP/s"
         )
     if winners == 1:
@@ -57,8 +59,7 @@ def _headline(solved: pd.DataFrame, table: pd.DataFrame) -> str:
     shared = f"{winners:,} algorithms share the wins on {problems}"
     if leader["problems"] < len(solved):
         return f"{shared}, and none runs them all"
-    loss = f"{times(leader['geomean'])} the best time (geometric mean) and {times(leader['worst'])} at worst"
-    return f"{shared}; the best single one takes {loss}"
+    return f"{shared}; the best single one {losses(leader['geomean'], leader['worst'])}"
 
 
 def _facts(grid: Grid) -> Facts:
@@ -66,7 +67,7 @@ def _facts(grid: Grid) -> Facts:
     statuses = frame["status"].value_counts()
     files = list(short_paths(frame["file"].cat.categories).values())
     slowdown = regret(grid, DEFAULT)["slowdown"].to_numpy() if "is_default" in frame else np.array([])
-    default = f"{times(geomean(slowdown))} the best time, {times(largest(slowdown))} at worst"
+    default = losses(geomean(slowdown), largest(slowdown))
     listed = {
         "file": files if len(files) < 3 else [count(len(files), "file")],
         "tool": frame["tool"].cat.categories,
@@ -77,7 +78,7 @@ def _facts(grid: Grid) -> Facts:
     }
     facts = {name: join(values, 4) or None for name, values in listed.items()}
     return Facts(
-        facts | {"algorithms": len(grid.names), "default": default if np.any(slowdown > 0) else None}
+        facts | {"algorithms": f"{len(grid.names):,}", "default": default if np.any(slowdown > 0) else None}
     )
 
 
@@ -111,24 +112,13 @@ def _remarks(grid: Grid, best: pd.DataFrame) -> list[Note | str]:
             codes, _ = distinct(frame[name])
             return bool((codes[rows] != codes[first]).any())
 
-        said = f"{len(rows):,} rows repeat a problem and algorithm, and are combined by median."
+        doubts = []
+        if frame["dtype_a"].isna().any() and frame["tool"].isin(["rocblas-bench", "ckprofiler"]).any():
+            doubts.append("The log states no types, so runs of different types look like repeats.")
         if mixed := [name for name in frame if _CONDITION.fullmatch(name) and differs(name)]:
-            remarks.append(Note(f"{said} They differ in {join(mixed)}; .query() separates them.", "warn"))
-        elif frame["device"].isna().any() and differs("file"):
-            remarks.append(
-                Note(
-                    f"{said} Their files name no device; if the GPUs differ, read each with device=.", "warn"
-                )
-            )
-        elif (
-            frame["dtype_a"].isna().any()
-            and not frame["tool"].isin(["table", "triton", "kernel-tuner"]).all()
-        ):
-            remarks.append(
-                Note(
-                    f"{said} The file states no types, so runs of different types look like repeats.", "warn"
-                )
-            )
-        else:
-            remarks.append(said)
+            doubts.append(f"They differ in {join(mixed)}; .query() separates them.")
+        if frame["device"].isna().any() and differs("file"):
+            doubts.append("Their files name no device; if the GPUs differ, read each with device=.")
+        said = f"{len(rows):,} rows repeat a problem and algorithm, and are combined by median."
+        remarks.append(Note(" ".join([said, *doubts]), "warn" if doubts else "muted"))
     return remarks

@@ -148,7 +148,7 @@ class GemmSweep(Result):
 
         `problem` is the one to rank, as (m, n, k) or as a row number of `.best()`; by default the largest.
         """
-        from kernlab.gemm.charts import draw
+        from kernlab.gemm.charts.views import draw
 
         return draw(self._grid, kind, algorithms, baseline, problem, ax)
 
@@ -164,7 +164,7 @@ class GemmSweep(Result):
     def _pictures(self) -> list[bytes]:
         from kernlab.display.canvas import picture
 
-        contested = np.count_nonzero(self._grid.candidates > 1)
+        contested = np.count_nonzero(self._grid.contested)
         kinds = [None, "heatmap", "profile"] if contested > 1 else [None]
         return [picture(lambda ax, kind=kind: self.plot(kind, ax=ax), (9.6, 3.8)) for kind in kinds]  # type: ignore[misc]
 

@@ -8,19 +8,31 @@ import numpy as np
 import pandas as pd
 
 from kernlab.display.blocks import Column, Table
-from kernlab.display.text import times
+from kernlab.display.text import shorten, times
 from kernlab.gemm.columns import as_text
 from kernlab.gemm.names import problem_labels, short_names
 from kernlab.storage import write_atomically
 
-NAME_WIDTH = 52
+NAME_WIDTH = 72
 ROWS = {False: 10, True: 200}  # In a cell, and on a page.
 TIME = Column("time_ms", "ms")
 RATE = Column("tflops", "TFLOP/s")
 
 
+def losses(mean: float, worst: float) -> str:
+    """Slowdowns in words."""
+    if worst == 1:
+        return "matches the best"
+    if mean >= worst * (1 - 1e-9):
+        return f"takes {times(worst)} the best time"
+    return f"takes {times(mean)} the best time (geometric mean) and {times(worst)} at worst"
+
+
 def name_column(name: str, label: str | None, names: Sequence[str]) -> Column:
-    known = [each for each in names if isinstance(each, str)]
+    """Names in full if they fit, or else on hover, unless that would make two look alike."""
+    known = list({each: None for each in names if isinstance(each, str)})
+    if len({shorten(each, NAME_WIDTH) for each in known}) == len(known):
+        return Column(name, label, width=NAME_WIDTH)
     short = dict(zip(known, short_names(known, NAME_WIDTH), strict=True))
     return Column(name, label, short.__getitem__, width=NAME_WIDTH)
 

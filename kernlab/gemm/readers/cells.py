@@ -138,10 +138,10 @@ def _parse_at_once(
     """The rows after `start` by Arrow's parser, or None if they need a look at each line."""
     text = file.text
     quoted = '"' in text
-    offset = len(text[:start].encode())
+    data = file.data if text.isascii() and len(text) == len(file.data) else text.encode()  # Spares a copy.
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(text.encode()).slice(offset),
+            pa.py_buffer(data).slice(len(text[:start].encode())),
             pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
             pyarrow.csv.ParseOptions(delimiter=sep, newlines_in_values=quoted, quote_char=quoted and '"'),
             pyarrow.csv.ConvertOptions(

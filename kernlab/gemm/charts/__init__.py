@@ -1,0 +1,1 @@
+"""Drawing, shared by `.plot()` and the widget."""

@@ -1,0 +1,115 @@
+"""What the views of a sweep share. Each draws its axes once, and its marks for every choice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from kernlab.display.axes import FONT_SIZE, prepare, say_empty
+from kernlab.display.theme import INK, SERIES
+from kernlab.gemm.grid import NONE, Grid, at, standings
+from kernlab.gemm.names import problem_labels, short_names
+from kernlab.gemm.selection import complementary
+
+SIZE = (9.6, 3.7)
+MOST_SERIES = len(SERIES)
+MOST_ROWS = 16
+SMALL = FONT_SIZE - 1
+
+
+class Scope:
+    """The problems on show, in order of size."""
+
+    def __init__(self, grid: Grid, keep: np.ndarray | None = None) -> None:
+        self.grid = grid
+        self.keep = (grid.winner != NONE) & (True if keep is None else keep)
+        kept = np.flatnonzero(self.keep)
+        self.index = kept[np.argsort(grid.flops[kept], kind="stable")]
+        self.problems = grid.problems.iloc[self.index]
+        self.flops, self.best_ms = grid.flops[self.index], grid.best_ms[self.index]
+        self._cells: dict[str, np.ndarray] = {}
+
+    @cached_property
+    def standings(self) -> Any:
+        table = standings(self.grid, self.keep)
+        return table[table["problems"] > 0]
+
+    @cached_property
+    def leaders(self) -> list[str]:
+        """Every algorithm: the best all-rounder, those that add most to it, then the rest in order."""
+        grid, cells = self.grid, self.keep[self.grid.problem]
+        first = complementary(
+            grid.problem[cells], grid.algorithm[cells], np.log(grid.slowdown[cells]), MOST_ROWS
+        )
+        return list(dict.fromkeys([*grid.names[first], *self.standings["algorithm"].tolist()]))
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return problem_labels(self.problems)
+
+    def cells(self, algorithm: str) -> np.ndarray:
+        if algorithm not in self._cells:
+            self._cells[algorithm] = self.grid.choice(algorithm)[self.index]
+        return self._cells[algorithm]
+
+    def times(self, algorithm: str) -> np.ndarray:
+        return at(self.grid.time_ms, self.cells(algorithm))
+
+    def rate(self, time_ms: np.ndarray) -> np.ndarray:
+        return self.flops / time_ms / 1e9
+
+
+@dataclass(frozen=True)
+class Choice:
+    """With no `algorithms`, each view picks as many as it has room for."""
+
+    algorithms: Sequence[str] = ()
+    baseline: str | None = None
+    problem: int = -1  # A position in the scope; by default the largest.
+
+    def names(self, scope: Scope, room: int) -> list[str]:
+        """The algorithms to draw, then the baseline."""
+        names = [name for name in self.algorithms or scope.leaders[: room + 1] if name != self.baseline]
+        return names[:room] + ([self.baseline] if self.baseline else [])
+
+
+class Chart:
+    """`marks` are the artists that change from one choice to the next."""
+
+    margins = (0.07, 0.66)  # Where the axes lie in a widget's figure, leaving room for names.
+
+    def __init__(self, ax: Axes, scope: Scope) -> None:
+        self.ax, self.scope = prepare(ax), scope
+        self.lacking = "No valid results" if not len(scope.index) else self._set_up()
+        self.marks: list[Artist] = []
+        ax.set_autoscale_on(False)
+        if self.lacking:
+            say_empty(ax, self.lacking)
+
+    def _set_up(self) -> str | None:
+        """Draw the axes, or say what the sweep lacks for this view."""
+        raise NotImplementedError
+
+    def _marks(self, choice: Choice) -> list[Artist]:
+        raise NotImplementedError
+
+    def redraw(self, choice: Choice) -> list[Artist]:
+        """Replace the marks, and return the new ones."""
+        while self.marks:
+            self.marks.pop().remove()
+        self.marks = [] if self.lacking else self._marks(choice)
+        return self.marks
+
+    def _text(self, x: float, y: float, text: str, transform: Any = None, **look: Any) -> Artist:
+        look = {"color": INK, "size": SMALL, "va": "center"} | look
+        return self.ax.text(x, y, text, transform=transform or self.ax.transAxes, **look)
+
+
+def fitted(names: list[str]) -> list[str]:
+    """Names that fit beside the axes. Capitals are wider."""
+    capitals = max((sum(map(str.isupper, name[:200])) / len(name[:200]) for name in names), default=0)
+    return short_names(names, round(41 - 15 * min(capitals, 0.6)))
