@@ -70,3 +70,19 @@ def widen(array: np.ndarray) -> np.ndarray:
         return array["real"] + 1j * array["imag"].astype(np.float64)
     with np.errstate(invalid="ignore"):  # A signalling NaN is a value like any other here.
         return array.astype(np.complex128 if format_of(array).kind == "complex" else np.float64, copy=False)
+
+
+def take(array: Any, index: Any) -> np.ndarray:
+    """A copy of `array[index]` in host memory. `index` has an array of integers for each axis."""
+    if library_of(array) != "torch" or format_of(array).dtype.isbuiltin == 1:
+        return np.array(to_numpy(array[tuple(index)]))
+    dtype = format_of(array).dtype  # torch cannot index every narrow type.
+    return take(array.view(getattr(sys.modules["torch"], _WORDS[dtype.itemsize])), index).view(dtype)
+
+
+def spaced(count: int, length: int) -> np.ndarray:
+    """Up to `count` rising indices below `length`, at uneven steps that follow no period of the data."""
+    if count >= length:
+        return np.arange(length)
+    edges = np.arange(count + 1) * length // count
+    return edges[:-1] + (np.arange(count) * 0.6180339887498949 % 1 * np.diff(edges)).astype(np.int64)

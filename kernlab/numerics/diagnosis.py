@@ -1,0 +1,260 @@
+"""What probably went wrong. A guess is stated only if it accounts for the error in a sample."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from kernlab.display.text import show
+from kernlab.numerics import regions
+from kernlab.numerics.arrays import spaced
+from kernlab.numerics.evidence import Evidence, Finding, Sample, rms, volume
+from kernlab.numerics.formats import FORMATS
+from kernlab.numerics.histograms import map_axes
+from kernlab.numerics.tolerances import automatic
+
+_LONGEST_SHIFT = 128
+_NARROWER = [FORMATS[name] for name in ("float8_e4m3fn", "bfloat16", "float16", "float32")]
+
+
+def diagnose(evidence: Evidence) -> tuple[Finding, ...]:
+    with np.errstate(all="ignore"):
+        findings = [*regions.overflow(evidence)]
+        if not evidence.found.shape:
+            return (*findings, *regions.nans(evidence))
+        findings = findings or [*regions.unwritten(evidence)]
+        if not findings or evidence.found.ref_nan_count:
+            findings += regions.nans(evidence)
+        return tuple(findings or _from_values(evidence) or regions.confined(evidence))
+
+
+def _from_values(evidence: Evidence) -> list[Finding]:
+    """Try each guess on the whole output, then on the box of mismatches if that is much smaller."""
+    small = 4 * volume(evidence.box) <= 3 * evidence.found.size and volume(evidence.box) >= 8
+    for region in [evidence.everything, *[evidence.box] * small]:
+        sample = Sample(evidence, region)
+        if sample.finite.sum() < 4 or not sample.error > 1.2 * sample.noise:
+            continue
+        for guess in _GUESSES:
+            if finding := guess(sample):
+                if region is not evidence.everything and finding.cause != "swapped":
+                    return [
+                        finding._replace(
+                            sentence=f"In {regions.describe(evidence, region)}: {finding.sentence}"
+                        )
+                    ]
+                return [finding]
+    return []
+
+
+def _transposed(sample: Sample) -> Finding | None:
+    evidence, axes = sample.evidence, map_axes(sample.evidence.found)
+    if len(axes) < 2:
+        return None
+    (down, across), index = axes[-2:], list(sample.index)
+    top, left = sample.region[down].start, sample.region[across].start
+    height, width = len(sample.region[down]), len(sample.region[across])
+    row, column = index[down] - top, index[across] - left
+    # A matrix that is not square can only be stored, or read, in the other order.
+    for rows, columns in (divmod(row * width + column, height)[::-1], divmod(column * height + row, width)):
+        index[down], index[across] = rows + top, columns + left
+        if sample.explained_by(evidence.read(evidence.ref, index)):
+            how = "is the transpose of the reference" if height == width else "holds the reference transposed"
+            return Finding("transposed", f"The output {how}: row-major and column-major are mixed up.")
+    return None
+
+
+def _swapped(sample: Sample) -> Finding | None:
+    evidence, shape = sample.evidence, sample.evidence.found.shape
+    for axis, span in enumerate(evidence.box):
+        if len(span) < 2 or evidence.found.mismatches * len(span) > 2 * volume(evidence.box):
+            continue
+        end = Sample(evidence, (*evidence.box[:axis], span[:1], *evidence.box[axis + 1 :]), 16)
+        other = [*end.index[:axis], span[-1], *end.index[axis + 1 :]]
+        there = evidence.read(evidence.out, other)
+        if end.out.size >= 4 and end.explained_by(evidence.read(evidence.ref, other)):
+            if rms((there - end.ref) / end.scale) < 0.2 * end.error:
+                lines = {len(shape) - 1: "Columns", len(shape) - 2: "Rows"}.get(
+                    axis, f"Along axis {axis}, slices"
+                )
+                return Finding("swapped", f"{lines} {span[0]} and {span[-1]} are swapped.")
+    return None
+
+
+def _shifted(sample: Sample) -> Finding | None:
+    """Along one axis, or through memory, so that each row runs into the next."""
+    evidence, shape = sample.evidence, sample.evidence.found.shape
+    if sample.error < 10 * sample.noise:
+        return None
+    picks = np.unravel_index(spaced(16, sample.out.size), sample.out.shape)
+    index = np.broadcast_arrays(*sample.index)
+    probes = [each[picks][:, None] for each in index]
+
+    def moved(index: list, axis: int | None, by: np.ndarray) -> np.ndarray:
+        if axis is None:
+            flat = (np.ravel_multi_index(index, shape) - by) % math.prod(shape)
+            return evidence.read(evidence.ref, np.unravel_index(flat, shape))
+        return evidence.read(
+            evidence.ref, [*index[:axis], (index[axis] - by) % shape[axis], *index[axis + 1 :]]
+        )
+
+    axes = map_axes(evidence.found)
+    for axis in [*reversed(axes), *[None] * (len(axes) > 1)]:
+        length = math.prod(shape) if axis is None else shape[axis]
+        steps = np.arange(1, min(_LONGEST_SHIFT, length // 2) + 1)
+        steps = np.stack([steps, -steps], 1).ravel()
+        misfit = (
+            np.abs(moved(probes, axis, steps) - sample.out[picks][:, None]) / sample.scale[picks][:, None]
+        )
+        misfit = np.sort(misfit, 0)[: len(misfit) * 3 // 4].mean(0)
+        by = steps[np.argmin(np.nan_to_num(misfit, nan=np.inf))]
+        if not np.nanmin(misfit, initial=np.inf) < 0.2 * sample.error:
+            continue
+        # What enters at the edge may be anything.
+        source = (np.ravel_multi_index(index, shape) if axis is None else index[axis]) - by
+        inside = (source >= 0) & (source < length)
+        if inside.sum() >= 4 and sample.explained_by(np.where(inside, moved(index, axis, by), sample.out)):
+            way = "through memory" if axis is None else f"along axis {axis}"
+            example = f"element i holds the reference's i {'−' if by > 0 else '+'} {abs(by)}"
+            return Finding("shifted", f"The output is shifted by {abs(by)} {way}: {example}.")
+    return None
+
+
+def _truncated(sample: Sample) -> Finding | None:
+    hints = sample.evidence.hints
+    if hints.out.kind == "complex" or hints.ref.kind == "complex" or hints.ref.exact:
+        return None
+    steps = (np.abs(sample.out) - np.abs(sample.ref)) / hints.out.ulp(sample.ref)
+    steps = steps[(np.abs(sample.ref) > sample.scale / 2) & (sample.out * sample.ref >= 0)]
+    if len(steps) < 32 or not -0.62 < steps.mean() < -0.38 or (np.abs(steps + 0.5) < 0.6).mean() < 0.95:
+        return None
+    if hints.out.fraction_bits > 10:  # Here an accumulator's own errors are as large.
+        return None
+    return Finding(
+        "truncated",
+        f"The output is truncated to {hints.out}, not rounded to nearest: it is never larger in size than "
+        f"the reference, and {-steps.mean():.2f} ulp smaller on average.",
+    )
+
+
+def _missing_terms(sample: Sample) -> Finding | None:
+    """Find the run of k whose products, taken away or added again, best match the error."""
+    evidence, operands = sample.evidence, sample.evidence.operands
+    if operands is None or operands.shape != operands.matrices or operands.length < 2:
+        return None
+    batch = evidence.worst[:-2]
+    region = (*(range(at, at + 1) for at in batch), *sample.region[-2:])
+    side = min(64, max(8, (1 << 20) // operands.length))
+    if side < 64 or region != sample.region:
+        sample = Sample(evidence, region, side)
+    if min(sample.out.shape) < 4 or sum(sample.out.shape) * operands.length > 1 << 22:
+        return None
+    a, b = operands.factors(batch, sample.index[-2].ravel(), sample.index[-1].ravel())
+    a, b = a / sample.row_scales, b / sample.column_scales.T
+    # Without their means, the products of different k are nearly orthogonal.
+    centred_a, centred_b = a - a.mean(0), b - b.mean(0)
+    norms = (np.abs(centred_a) ** 2).sum(0) * (np.abs(centred_b) ** 2).sum(0)
+    matches = ((sample.errors.conj().T @ centred_a) * centred_b).sum(0).real
+    for sign, verb in ((-1, "missing from"), (1, "added twice to")):
+        gains = np.concatenate([[0], np.cumsum(2 * sign * matches - norms)])
+        stop = int(np.argmax(gains - np.minimum.accumulate(gains)))
+        start = int(np.argmin(gains[: stop + 1]))
+        # Other k disturb the ends of a long run, and kernels' tiles are aligned.
+        rounded = [(round(start / n) * n, min(round(stop / n) * n, operands.length)) for n in (8, 32, 128)]
+        runs = {(start, stop), *rounded, *((first, operands.length) for first, _ in [(start, 0), *rounded])}
+        guesses = {
+            run: sign * a[:, slice(*run)] @ b[:, slice(*run)].T for run in sorted(runs) if run[0] < run[1]
+        }
+        best = min(guesses, key=lambda run: rms(sample.errors - guesses[run]), default=None)
+        if best and sample.explained_by(sample.ref + guesses[best] * sample.scale):
+            first, length = best[0], best[1] - best[0]
+            terms = f"The product for k = {first} is" if length == 1 else ""
+            terms = terms or f"The {length:,} products for k = {first} to {best[1] - 1} are"
+            last = " (the last of them)" if best[1] == operands.length else ""
+            return Finding("missing_k", f"{terms} {verb} the sums of {operands.length:,}{last}.")
+    return None
+
+
+def _scaled(sample: Sample) -> Finding | None:
+    natural = automatic(sample.evidence.hints)
+    allowed = natural.relative + natural.rounding / 2
+    refs, weights = sample.ref / sample.scale, sample.finite / sample.scale
+    factor = 1 + np.vdot(refs, sample.errors) / np.vdot(refs, refs)
+    offset = np.vdot(weights, sample.errors) / np.vdot(weights, weights)
+    guesses = []
+    if abs(factor - 1) > allowed and abs(factor) > 1e-30:
+        digits = max(3, 2 - math.floor(math.log10(abs(factor - 1))))
+        text = f"The output is the reference times {factor:.{digits}g}: a scale factor is wrong or missing."
+        guesses.append((factor * sample.ref, Finding("scaled", text)))
+    if abs(offset) > allowed * np.abs(sample.ref).mean():
+        text = f"The output is the reference plus {offset:.3g}: a constant is wrong or missing."
+        guesses.append((sample.ref + offset, Finding("offset", text)))
+    if np.iscomplexobj(sample.ref):
+        guesses.append((sample.ref.conj(), Finding("conjugated", "The output is the reference's conjugate.")))
+    predicted, finding = min(guesses, key=lambda guess: sample.residue(guess[0]), default=(None, None))
+    return finding if predicted is not None and sample.explained_by(predicted) else None
+
+
+def _narrower(sample: Sample) -> Finding | None:
+    hints, out = sample.evidence.hints, sample.evidence.found.format
+    if out.exact or np.count_nonzero(sample.out) < 32 or sample.region is not sample.evidence.everything:
+        return None
+    promised = max(hints.coarsest, hints.narrowed or out, hints.acc or out, key=lambda each: each.unit)
+    for format in _NARROWER:
+        if format.unit > promised.unit and sample.error < 16 * format.unit:
+            fits = [(format.round(each.real) == each.real).all() for each in (sample.out, sample.ref)]
+            if fits == [True, False]:
+                return Finding(
+                    "narrow", f"Every value fits in {format}: the result passed through that type."
+                )
+    if not _is_noise(sample):
+        return None
+    for format, names in (
+        (_NARROWER[1], "bfloat16"),
+        (_NARROWER[2], "tf32 or float16"),
+        (_NARROWER[3], "float32"),
+    ):
+        if (
+            format.unit > 4 * promised.unit
+            and 0.02 < sample.error / format.unit < (2.5, 64)[format.bits > 16]
+        ):
+            if format is not _NARROWER[1] or sample.error > 2.5 * _NARROWER[2].unit:
+                return Finding(
+                    "narrow",
+                    f"The errors look like rounding noise of {show(sample.error)} times the typical value: "
+                    f"that is the accuracy of {names}, not of {promised}.",
+                )
+    most = out.unit * math.sqrt(hints.accumulations or 4096)
+    if promised is out and out.bits == 16 and not hints.acc and 1.3 * sample.noise < sample.error < most:
+        if hints.accumulations or sample.error > 3 * sample.noise:
+            return Finding(
+                "narrow",
+                f"The errors look like rounding noise, {sample.error / sample.noise:.1f} times that of one "
+                f"rounding: partial results are probably kept in {out}. If that is meant, declare it with "
+                "acc_dtype= or roundings=.",
+            )
+    return None
+
+
+def _is_noise(sample: Sample) -> bool:
+    """Whether the errors are everywhere, and follow neither the value nor the row and column."""
+    errors, sizes = sample.errors, np.abs(sample.errors)
+    if np.quantile(sizes, 0.75) < 0.4 * sample.error:
+        return False
+    ordered = errors.ravel()[np.argsort(sample.ref.real, axis=None)]
+    if abs(np.vdot(ordered[1:], ordered[:-1])) > 0.3 * np.vdot(ordered, ordered).real:
+        return False
+    # A few missing products would leave an error of low rank.
+    strengths = np.linalg.svd(errors, compute_uv=False) ** 2
+    return len(strengths) < 8 or strengths[len(strengths) // 2 :].sum() > 0.02 * strengths.sum()
+
+
+_GUESSES: tuple[Callable[[Sample], Finding | None], ...] = (
+    _truncated,
+    _missing_terms,
+    _scaled,
+    _swapped,
+    _transposed,
+    _shifted,
+    _narrower,
+)

@@ -1,0 +1,109 @@
+"""Samples of a failed comparison, on which guesses at its cause are tried."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from kernlab.numerics.arrays import spaced, take, widen
+from kernlab.numerics.measurement import Measurement
+from kernlab.numerics.products import Operands
+from kernlab.numerics.tolerances import Hints
+
+Region: TypeAlias = tuple[range, ...]
+
+
+class Finding(NamedTuple):
+    cause: str
+    sentence: str
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """A failed comparison, with its arrays still at hand."""
+
+    found: Measurement
+    out: Any
+    ref: Any
+    hints: Hints
+    operands: Operands | None
+
+    @cached_property
+    def everything(self) -> Region:
+        return tuple(range(length) for length in self.found.shape)
+
+    @cached_property
+    def box(self) -> Region:
+        """The smallest region that holds every mismatch."""
+        return tuple(range(*ends) for ends in self.found.box.tolist())
+
+    @cached_property
+    def worst(self) -> tuple[int, ...]:
+        return self.found.index_of(self.found.worst_places[0])
+
+    def read(self, array: Any, index: Any) -> np.ndarray:
+        return widen(take(array, np.broadcast_arrays(*index)))
+
+    def name(self, region: Region) -> str:
+        """A region as it would be typed, such as `out[16:32, :]`."""
+        spans = zip(region, self.found.shape, strict=True)
+        parts = (":" if len(s) == n else str(s[0]) if len(s) == 1 else f"{s[0]}:{s.stop}" for s, n in spans)
+        return f"out[{', '.join(parts)}]"
+
+
+def volume(region: Region) -> int:
+    return math.prod(map(len, region))
+
+
+def rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(np.abs(values) ** 2)))
+
+
+class Sample:
+    """The elements at the crossings of some rows and columns of a region. Those not finite become 0."""
+
+    def __init__(self, evidence: Evidence, region: Region, side: int = 64) -> None:
+        self.evidence, self.region = evidence, region
+        last = max((axis for axis, span in enumerate(region) if len(span) > 1), default=len(region) - 1)
+        width = len(region[last])
+        height = volume(region) // width
+        rows = spaced(max(side, side * side // width), height)
+        leading = [1 if axis == last else len(span) for axis, span in enumerate(region)]
+        self.index = [at[:, None] for at in np.unravel_index(rows, leading)]
+        self.index[last] = spaced(side * side // len(rows), width)[None]
+        self.index = [at + span.start for at, span in zip(self.index, region, strict=True)]
+        self.raw_out, self.raw_ref = (
+            evidence.read(each, self.index) for each in (evidence.out, evidence.ref)
+        )
+        self.finite = np.isfinite(self.raw_out) & np.isfinite(self.raw_ref)
+        self.out, self.ref = (np.where(self.finite, each, 0) for each in (self.raw_out, self.raw_ref))
+        self.row_scales, self.column_scales = _scales(np.abs(self.ref))
+        self.scale = self.row_scales * self.column_scales
+        self.errors = (self.out - self.ref) / self.scale
+        self.error = rms(self.errors)
+
+    @cached_property
+    def noise(self) -> float:
+        """The RMS error, in units of the scale, that rounding the output and the reference would leave."""
+        hints, sizes = self.evidence.hints, np.maximum(np.abs(self.out), np.abs(self.ref))
+        gaps = [each.part.ulp(sizes) * (not each.exact) for each in (hints.out, hints.ref)]
+        return rms(np.hypot(*gaps) / self.scale) / math.sqrt(12)
+
+    def residue(self, predicted: np.ndarray) -> float:
+        return rms(np.where(self.finite, self.out - predicted, 0) / self.scale)
+
+    def explained_by(self, predicted: np.ndarray) -> bool:
+        """Whether next to nothing of the error is left if the output was meant to be `predicted`."""
+        left = self.residue(predicted)
+        return self.error > 0 and left <= max(0.05 * self.error, min(1.15 * self.noise, 0.6 * self.error))
+
+
+def _scales(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A factor for each row and each column, so that every element of a sample has an equal say."""
+    overall = sizes.mean() or 1.0
+    rows = sizes.mean(1, keepdims=True) if sizes.shape[1] >= 8 else np.zeros((len(sizes), 1))
+    rows = np.where(rows > 0, rows, overall)
+    columns = (sizes / rows).mean(0, keepdims=True) if len(sizes) >= 8 else np.zeros((1, sizes.shape[1]))
+    return rows, np.where(columns > 0, columns, 1.0)

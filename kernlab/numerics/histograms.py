@@ -1,0 +1,130 @@
+"""Histograms, counts at other tolerances and the map, all from what a scan kept."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kernlab.errors import InputError
+from kernlab.numerics import tiling as t
+from kernlab.numerics.measurement import Measurement
+
+KINDS = ("absolute", "relative", "ulp", "tolerance")
+_POINTS = 2.0 ** -((np.arange(8) + 0.5) / 8)  # Evenly spread over the octave below 1.
+_LARGEST_QUOTIENT = (t.FIRST_QUOTIENT + t.QUOTIENTS - 1) // 2
+
+
+class Failures(NamedTuple):
+    """How many elements would fail. If `low < high`, `count` is an estimate between those sure bounds."""
+
+    count: int  # type: ignore[assignment]
+    low: int
+    high: int
+
+    @property
+    def exact(self) -> bool:
+        return self.low == self.high
+
+
+class Bins(NamedTuple):
+    """The joint histogram's bins of finite, non-zero errors. An octave n spans (2^(n-1), 2^n]."""
+
+    counts: np.ndarray
+    absolute: np.ndarray  # The octave of the error.
+    relative: np.ndarray  # That of error / |ref|.
+    binade: np.ndarray  # |ref| is at least 2 to this power, and below twice that.
+    open: np.ndarray  # The relative error may be any larger, and |ref| any smaller.
+    zeros: int
+    unmatched: int  # NaNs and infinities.
+
+
+def joint_bins(found: Measurement) -> Bins:
+    keys, counts = found.bins
+    rows, columns = np.divmod(keys, t.QUOTIENTS)
+    zeros, unmatched = rows == 0, rows == t.ERRORS - 1
+    keep = ~(zeros | unmatched)
+    octaves, quotients = rows[keep] - 1023, columns[keep] + t.FIRST_QUOTIENT
+    binades, is_open = octaves - (quotients + 1) // 2, quotients // 2 == _LARGEST_QUOTIENT
+    ends = int(counts[zeros].sum()), int(counts[unmatched].sum())
+    return Bins(counts[keep], octaves, quotients // 2, binades, is_open, *ends)
+
+
+def octaves(found: Measurement, kind: str) -> tuple[np.ndarray, np.ndarray, float]:
+    """For each bin of a kind of error, its octave and count; then the octave that holds all above it."""
+    if kind not in KINDS:
+        raise InputError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
+    bins, format = joint_bins(found), found.format
+    if kind == "tolerance":
+        counts = found.ratio_counts.copy()
+        counts[0] -= bins.zeros
+        counts[-1] -= bins.unmatched
+        return np.flatnonzero(counts) + t.FIRST_RATIO, counts[counts > 0], t.FIRST_RATIO + t.RATIOS - 1
+    if kind == "relative":
+        return bins.relative, bins.counts, _LARGEST_QUOTIENT
+    if kind == "absolute" or format.exact:
+        return bins.absolute, bins.counts, np.inf
+    gaps = np.maximum(bins.binade, format.min_exponent) - format.fraction_bits
+    top = _LARGEST_QUOTIENT + format.fraction_bits
+    return np.minimum(bins.absolute - gaps, top), bins.counts, top
+
+
+def histogram(found: Measurement, kind: str) -> pd.DataFrame:
+    each, counts, top = octaves(found, kind)
+    bins = joint_bins(found)
+    first = each.min() if len(each) else 0
+    summed = np.zeros(each.max() - first + 1 if len(each) else 0, np.int64)
+    np.add.at(summed, each - first, counts)
+    powers = np.arange(len(summed)) + first
+    lower, upper = np.ldexp(1.0, powers - 1), np.where(powers < top, np.ldexp(1.0, powers), np.inf)
+    if kind == "tolerance":
+        lower[powers == t.FIRST_RATIO] = 0.0
+    columns = {
+        "lower": [0.0, *lower, np.inf],
+        "upper": [0.0, *upper, np.inf],
+        "count": [bins.zeros, *summed, bins.unmatched],
+    }
+    return pd.DataFrame(columns)
+
+
+def failing(found: Measurement, rtol: float, atol: float, exact: int | None) -> tuple[Failures, np.ndarray]:
+    """The failures at another tolerance, in all and in each joint bin. `exact` is their count, if known."""
+    bins = joint_bins(found)
+    with np.errstate(all="ignore"):
+        high, size = np.minimum(np.ldexp(1.0, bins.absolute), found.max_abs_error), np.ldexp(1.0, bins.binade)
+        low, quotient = np.ldexp(0.5, bins.absolute), np.ldexp(1.0, bins.relative)
+        # An element fails if atol / error + rtol / (error / |ref|) < 1.
+        surely = (atol / low + rtol / (quotient / 2) <= 1) | (low >= atol + 2 * rtol * size)
+        never = (atol / high + rtol / quotient >= 1) | (high <= atol + rtol * size)
+        never = np.where(bins.open, high <= atol, never)
+        unsure = ~(surely | never)
+        # Take errors and references to be evenly spread, in logarithm, over what their bin allows.
+        errors = low[unsure, None, None] * (high / low)[unsure, None, None] ** -np.log2(_POINTS)[:, None]
+        sizes = 2.02 * size[unsure, None, None] * _POINTS
+        inside = np.abs(np.log2(errors / sizes / quotient[unsure, None, None]) + 0.5) <= 0.5
+        over = inside & (errors > atol + rtol * sizes)
+    shares = (surely & ~never).astype(float)
+    shares[unsure] = (over.sum((1, 2)) + 0.01) / (inside.sum((1, 2)) + 0.02)
+    counts = shares * bins.counts
+    least = bins.unmatched + int(bins.counts[surely & ~never].sum())
+    if exact is None:
+        most = least + int(bins.counts[unsure].sum())
+        return Failures(bins.unmatched + round(counts.sum()), least, most), counts
+    if unsure.any():
+        counts[unsure] = np.minimum(
+            counts[unsure] * (exact - least) / counts[unsure].sum(), bins.counts[unsure]
+        )
+    return Failures(exact, exact, exact), counts
+
+
+def map_axes(found: Measurement) -> list[int]:
+    """The axes along which errors can lie."""
+    return [axis for axis, length in enumerate(found.shape) if length > 1]
+
+
+def error_map(found: Measurement, x: int | None, y: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """The largest error over tolerance, and the mismatches, in each cell along two axes (rows are `y`)."""
+    others = tuple(axis for axis in range(len(found.shape)) if axis not in (x, y))
+    peaks, failures = found.cell_peaks.max(others), found.cell_failures.sum(others)
+    if x is not None and y is not None and x < y:
+        return peaks.T, failures.T
+    return np.atleast_2d(peaks), np.atleast_2d(failures)

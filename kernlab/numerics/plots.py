@@ -1,0 +1,159 @@
+"""The error histogram and the error map. `plot` and the widget draw with the same classes."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, to_rgba
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from kernlab.display.axes import FONT_SIZE, label, prepare
+from kernlab.display.text import show
+from kernlab.display.theme import BLUE, INK, ORANGE, RED
+from kernlab.errors import InputError
+from kernlab.numerics.histograms import KINDS, error_map, failing, histogram, map_axes, octaves
+from kernlab.numerics.measurement import Measurement
+
+_DECADE = math.log2(10)
+_FLOOR = -0.4  # Where bars start, in decades, so that a count of 1 shows.
+_WIDEST = 72  # Octaves. Smaller errors join the first bar.
+_MOST_CELLS = 128  # Along an axis of the map, so that each is at least two pixels wide.
+_MARKED = 8
+# Error over tolerance from 1/1000 to 1000. Passing is a translucent blue; failing is opaque.
+_COLOURS = LinearSegmentedColormap.from_list(
+    "errors", [(0, to_rgba(BLUE, 0.04)), (0.5, to_rgba(BLUE, 0.5)), (0.5, ORANGE), (0.75, RED), (1, RED)]
+)
+
+
+def _power_of_ten(power: float, _: Any = None) -> str:
+    return f"{10.0**power:,g}" if -3 <= power <= 3 else f"1e{power:.0f}"
+
+
+class Histogram:
+    """Counts of one kind of error, an octave a bar, with the part that fails in red."""
+
+    def __init__(self, ax: Axes, found: Measurement, kind: str) -> None:
+        self.found, self.kind = found, kind
+        zeros, *_, self.unmatched = histogram(found, kind)["count"]
+        each, counts, top = octaves(found, kind)
+        last = max(each.max(initial=-1100), 1 if kind == "tolerance" else -1100) if len(each) else 1
+        first = max(min(each.min(initial=last), last - 8), last - _WIDEST)
+        self.slots = np.maximum(each - first, 0)
+        gap = (last - first + 1) / 9
+        # Exact results get a bar on the left, and NaNs and infinities one on the right.
+        centres = np.array([first - 1 - gap, *np.arange(first, last + 1) - 0.5, last + gap])
+        halves = np.array([gap / 4, *[0.44] * (last - first + 1), gap / 4])
+        self.edges = np.stack([centres - halves, centres + halves], 1).ravel()
+        self.counts = np.array([zeros, *np.bincount(self.slots, counts, last - first + 1), self.unmatched])
+        look = {"baseline": _FLOOR, "fill": True, "linewidth": 0}
+        self.passing = ax.stairs(self._heights(self.counts), self.edges, color=BLUE, **look)
+        self.failing = ax.stairs(self._heights(0 * self.counts), self.edges, color=RED, **look)
+        self.marker = ax.axvline(
+            0, color=INK, linewidth=1, linestyle=(0, (4, 3)), visible=kind == "tolerance"
+        )
+
+        decades = MaxNLocator(6, integer=True).tick_values((first - 1) / _DECADE, last / _DECADE)
+        ticks = {d * _DECADE: _power_of_ten(d) for d in decades if first - 1 <= d * _DECADE <= last}
+        ticks[centres[0]] = "0"
+        if self.unmatched:
+            ticks[centres[-1]] = "NaN\nor inf"
+        ax.set_xticks(list(ticks), list(ticks.values()))
+        ax.set_xlim(centres[0] - gap / 2, centres[-1] + gap / 2 if self.unmatched else last + gap / 4)
+        ax.set_ylim(_FLOOR, max(1.0, math.log10(self.counts.max())) * 1.06)
+        ax.yaxis.set(major_locator=MaxNLocator(5, integer=True), major_formatter=FuncFormatter(_power_of_ten))
+        names = "|out − ref|", "|out − ref| / |ref|", f"error in ulps of {found.format}", "error / tolerance"
+        more = f" (the last bar has all above {show(2.0 ** (top - 1))})" if last >= top else ""
+        label(ax, "How large the errors are", names[KINDS.index(kind)] + more, "elements")
+
+    @staticmethod
+    def _heights(counts: np.ndarray) -> np.ndarray:
+        heights = np.full(2 * len(counts) - 1, _FLOOR)
+        heights[::2] = np.where(counts >= 0.5, np.log10(np.maximum(counts, 1)), _FLOOR)
+        return heights
+
+    def mark(self, failures: np.ndarray, rtol: float, atol: float) -> list[Artist]:
+        """Colour the `failures` of each joint bin. Error over tolerance always shows the verdict's own."""
+        if self.kind == "tolerance":
+            each, counts, _ = octaves(self.found, self.kind)
+            failures = counts * (each > 0)
+        elif limit := {"absolute": atol, "relative": rtol}.get(self.kind):
+            self.marker.set_xdata([math.log2(limit)] * 2)
+            self.marker.set_visible(True)
+        red = np.array([0, *np.bincount(self.slots, failures, len(self.counts) - 2), self.unmatched])
+        self.failing.set_data(self._heights(red))
+        return [self.failing, self.marker]
+
+
+def _pooled(cells: np.ndarray, combine: np.ufunc) -> tuple[np.ndarray, list[int]]:
+    steps = [1 << max(0, math.ceil(math.log2(length / _MOST_CELLS))) for length in cells.shape]
+    for axis, step in enumerate(steps):
+        cells = combine.reduceat(cells, np.arange(0, cells.shape[axis], step), axis)
+    return cells, steps
+
+
+def default_axes(found: Measurement) -> tuple[int | None, int | None]:
+    """The last two axes, as x and y."""
+    y, x = [None, None, *map_axes(found)][-2:]
+    return x, y
+
+
+def axis_name(found: Measurement, axis: int) -> str:
+    names = {1: ["index"], 2: ["row", "column"]}.get(len(found.shape))
+    return names[axis] if names else f"axis {axis}"
+
+
+def draw_map(ax: Axes, found: Measurement, x: int | None, y: int | None) -> None:
+    """Each cell shows its worst element, over all the other axes too."""
+    peaks, failures = error_map(found, x, y)
+    (peaks, steps), (failures, _) = _pooled(peaks, np.maximum), _pooled(failures, np.add)
+    lengths = [1 if axis is None else found.shape[axis] for axis in (y, x)]
+    cell = [
+        step * (1 if axis is None else found.cell_lengths[axis])
+        for step, axis in zip(steps, (y, x), strict=True)
+    ]
+    decades = np.log10(np.clip(peaks, 1e-3, 1e3))
+    decades = np.where(failures > 0, np.maximum(decades, 0.03), np.minimum(decades, -0.03))
+    extent = (-0.5, cell[1] * peaks.shape[1] - 0.5, cell[0] * peaks.shape[0] - 0.5, -0.5)
+    image = ax.imshow(
+        decades, _COLOURS, vmin=-3, vmax=3, extent=extent, aspect="auto", interpolation="nearest"
+    )
+    rows, columns = np.nonzero(failures)
+    if 0 < len(rows) <= _MARKED and peaks.size > 8 * _MARKED:
+        centres = (columns + 0.5) * cell[1] - 0.5, (rows + 0.5) * cell[0] - 0.5
+        ax.plot(*centres, "o", color=RED, fillstyle="none", markersize=11, clip_on=False)
+    ax.set(xlim=(-0.5, lengths[1] - 0.5), ylim=(lengths[0] - 0.5, -0.5))
+    ax.grid(False)
+    for axis, ruler in ((x, ax.xaxis), (y, ax.yaxis)):
+        length = 0 if axis is None else found.shape[axis]
+        ticks = range(0, length, 1 << max(0, math.ceil(math.log2(max(length, 1) / 5))))
+        ruler.set_ticks(ticks, [show(tick) for tick in ticks])
+    label(ax, "Where they lie", *("" if axis is None else axis_name(found, axis) for axis in (x, y)))
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.025, 0, 0.025, 1)), ticks=[-3, 0, 3])
+    bar.ax.set_yticklabels(["0", "1", "1000"])
+    bar.ax.tick_params(colors=INK, labelsize=FONT_SIZE - 0.5, length=2, width=0.6)
+    bar.set_label("worst error / tolerance", color=INK, fontsize=FONT_SIZE, labelpad=-8)
+    bar.ax.spines["outline"].set_visible(False)
+
+
+def plot(found: Measurement, kind: str, x: int | None, y: int | None, ax: Axes | None) -> Axes:
+    if kind not in (*KINDS, "map"):
+        raise InputError(f"kind must be one of {', '.join(KINDS)} or map, not {kind!r}")
+    rank = len(found.shape)
+    if any(axis is not None and not -rank <= axis < rank for axis in (x, y)):
+        raise InputError(f"x and y must be axes of an array of shape {found.shape}, not {x} and {y}")
+    x, y = (axis if axis is None else axis % rank for axis in (x, y))
+    if x is not None and x == y:
+        raise InputError("x and y must be different axes")
+    ax = prepare(ax)
+    if kind == "map":
+        others = iter([axis for axis in default_axes(found) if axis not in (x, y)] + [None, None])
+        draw_map(ax, found, *(next(others) if axis is None else axis for axis in (x, y)))
+        return ax
+    limits = found.tolerance.relative, found.tolerance.absolute
+    if kind == "tolerance" or found.tolerance.rule != "auto":  # Else no bar is known to fail.
+        Histogram(ax, found, kind).mark(failing(found, *limits, found.mismatches)[1], *limits)
+    else:
+        Histogram(ax, found, kind)
+    return ax

@@ -1,0 +1,168 @@
+"""What a scan is given and what it fills in: arrays as addresses and strides, cut into tiles."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernlab.numerics.formats import FORMATS, Format
+
+TILE_HEIGHT, TILE_WIDTH = 64, 512
+WIDEST_TILE = TILE_WIDTH + 32  # Edges fall on multiples of 32.
+MAP_CELLS = 1 << 16
+WORST = 10
+
+# The joint histogram has a row for each exponent of a float64 error, and QUOTIENTS columns.
+ERRORS, QUOTIENTS, FIRST_QUOTIENT = 2048, 128, -109
+RATIOS, FIRST_RATIO = 32, -19
+
+# The rows of a table of sources. Complex numbers and 64-bit integers have a second part.
+OUT, REF, OUT2, REF2, SPREAD = range(5)
+# Its columns. Strides count elements, and follow STRIDES.
+ADDRESS, CODE, TABLE, ITEMSIZE, FLAT, STRIDES = range(6)
+# The entries of a tally's `totals`, and of its `maxima`.
+ERROR_SUM, OUT_NANS, OUT_INFS, REF_NANS, REF_INFS, VARIED = range(6)
+ABSOLUTE, RELATIVE, ULPS, USED = range(4)
+# The rows of its `worst`: the flat index, the error, the tolerance, and error over tolerance.
+PLACE, ERROR, TOLERANCE, RATIO = range(4)
+
+
+class Code(IntEnum):
+    """How to read an element."""
+
+    FLOAT64, FLOAT32, FLOAT16, BFLOAT16 = range(4)
+    BYTE, INT16, UINT16, INT32, UINT32, INT64, UINT64, LOW32, ZERO = range(4, 13)
+
+
+class Rule(NamedTuple):
+    """The numbers by which the compiled loops judge. See `rule.allowance`."""
+
+    relative: float
+    scaled: float
+    absolute: float
+    rounding: float
+    least_rounding: float
+    gap: float  # An ulp at 1.
+    least_gap: float
+    usual: float  # A typical positive value of the reference.
+    ceiling: float  # Values this large say nothing of the scale.
+    first: float  # The reference's first value.
+    equal_nan: bool
+    equal_inf: bool
+    complex: bool
+    paired: bool
+    spread: bool  # The scale is given, as the SPREAD source.
+
+
+class Tally(NamedTuple):
+    """What one thread has found."""
+
+    totals: np.ndarray
+    maxima: np.ndarray
+    joint: np.ndarray
+    ratios: np.ndarray
+    cell_peaks: np.ndarray  # The largest error over tolerance in each cell of the map.
+    cell_failures: np.ndarray
+    box: np.ndarray  # For each axis of the tiling, the lowest and the highest index of a mismatch.
+    worst: np.ndarray  # A column for each of the worst elements; -1 where unused.
+
+
+class Memory(NamedTuple):
+    """Where an array lies. `owner` keeps it alive."""
+
+    address: int
+    strides: tuple[int, ...]  # In elements.
+    format: Format
+    owner: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Tiling:
+    """An array seen as rows. Axes of length 1 are dropped, and a vector is folded into rows."""
+
+    shape: tuple[int, ...]
+    size: int
+    fold: int  # The width of a folded vector; else 0.
+    axes: np.ndarray  # For each axis of the rows: length, log2 of a map cell's length, number of cells.
+    cell_lengths: tuple[int, ...]  # For each axis of `shape`.
+
+    @property
+    def tiles(self) -> int:
+        *leading, width = self.axes[:, 0].tolist()
+        return -(-math.prod(leading) // TILE_HEIGHT) * -(-width // TILE_WIDTH)
+
+    def tally(self, worst: int = WORST) -> Tally:
+        cells = math.prod(self.axes[:, 2].tolist())
+        return Tally(
+            totals=np.zeros(VARIED + 1),
+            maxima=np.zeros(USED + 1),
+            joint=np.zeros(ERRORS * QUOTIENTS, np.int64),
+            ratios=np.zeros(RATIOS, np.int64),
+            cell_peaks=np.zeros(cells),
+            cell_failures=np.zeros(cells, np.int64),
+            box=np.array([[self.size, -1]] * (len(self.axes) + 1), np.int64),
+            worst=np.full((RATIO + 1, worst), -1.0),
+        )
+
+    def sources(self, memories: list[Memory], tables: Any) -> np.ndarray:
+        """The table for reading out, ref and any spread. `tables` gives the address of a `byte_values`."""
+        rows = [self._parts(memory, tables) for memory in memories]
+        return np.array([rows[0][0], rows[1][0], rows[0][1], rows[1][1], rows[-1][0]], np.int64)
+
+    def _parts(self, memory: Memory, tables: Any) -> tuple[list[int], list[int]]:
+        part = memory.format.part
+        itemsize, parts = part.dtype.itemsize, 1 if part is memory.format else 2
+        strides = [
+            step * parts for step, length in zip(memory.strides, self.shape, strict=True) if length > 1
+        ]
+        if self.fold:
+            strides = [(strides or [1])[0] * length for length in (self.fold, 1)]
+        lengths = self.axes[:, 0].tolist()
+        flat = all(strides[at - 1] == strides[at] * lengths[at] for at in range(1, len(strides)))
+        code = Code.BYTE if itemsize == 1 else Code[part.name.upper()]
+        rest = [tables(part) if itemsize == 1 else 0, itemsize, flat, *strides]
+        if parts == 2:
+            second = [memory.address + itemsize, code]
+        else:
+            second = [memory.address, Code.LOW32 if code in (Code.INT64, Code.UINT64) else Code.ZERO]
+        return [memory.address, code, *rest], second + rest
+
+    def grid(self, cells: np.ndarray) -> np.ndarray:
+        """A tally's cells, with one axis for each axis of the array."""
+        counts = [-(-length // cell) for length, cell in zip(self.shape, self.cell_lengths, strict=True)]
+        return cells[: math.prod(counts)].reshape(counts)
+
+    def box(self, found: np.ndarray) -> np.ndarray:
+        """A tally's box, as a start and a stop for each axis of the array. Its last row has flat indices."""
+        spans = iter(found[-1:].tolist() if self.fold else found.tolist())
+        ends = (next(spans) if length > 1 else (0, 0) for length in self.shape)
+        return np.array([(first, last + 1) for first, last in ends], np.int64)
+
+
+@lru_cache(maxsize=256)
+def tiling_of(shape: tuple[int, ...]) -> Tiling:
+    size = math.prod(shape)
+    # Halve the axis with the most cells until the map is small. Cells then line up with kernels' tiles.
+    cell_lengths, counts = [1] * len(shape), list(shape)
+    while math.prod(counts) > (MAP_CELLS if size > max(shape, default=1) else MAP_CELLS >> 4):
+        longest = counts.index(max(counts))
+        cell_lengths[longest] *= 2
+        counts[longest] = -(-shape[longest] // cell_lengths[longest])
+    axes = [(length, cell) for length, cell in zip(shape, cell_lengths, strict=True) if length > 1]
+    fold = 0
+    if len(axes) < 2:
+        cell = max(cell_lengths, default=1)
+        fold = 32 if size <= 1 << 12 else 128 if size <= 1 << 20 else TILE_WIDTH
+        axes = [(-(-size // fold), max(cell // fold, 1)), (fold, min(cell, fold))]
+    table = [(length, cell.bit_length() - 1, -(-length // cell)) for length, cell in axes]
+    return Tiling(shape, size, fold, np.array(table, np.int64), tuple(cell_lengths))
+
+
+@cache
+def byte_values(name: str) -> np.ndarray:
+    """What each of the 256 bytes stands for in a format that takes one byte."""
+    with np.errstate(invalid="ignore"):
+        return np.arange(256, dtype=np.uint8).view(FORMATS[name].dtype).astype(np.float64)
