@@ -34,7 +34,7 @@ class ErrorView(Explorer):
         }
         sliders = {
             name: widgets.FloatLogSlider(
-                description=name, step=0.1, readout_format=".2~e", layout={"width": "400px"}
+                description=name, step=0.1, readout_format=".2e", layout={"width": "400px"}
             )
             for name in ("rtol", "atol")
         }
