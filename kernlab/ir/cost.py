@@ -99,7 +99,7 @@ def _runs(op: Op, kernel: Kernel, searcher: Searcher) -> tuple[int | None, bool]
     ):
         return runs, False
     running = Values(ops, grid(box)).running(guards.exact)[1]
-    return runs * np.count_nonzero(running) // running.size, guards.complete
+    return runs * int(np.count_nonzero(running)) // running.size, guards.complete
 
 
 def warp_costs(kernel: Kernel, searcher: Searcher) -> dict[Op, tuple[float, float]]:

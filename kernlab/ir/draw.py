@@ -1,16 +1,17 @@
 """Charts: what each access can touch, and a value over threads and iterations."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from kernlab.display import axes
-from kernlab.display.text import count
-from kernlab.display.theme import GREEN, INK, ORANGE, RED
-from kernlab.ir.ops import Kernel
+from kernlab.display.text import count, show
+from kernlab.display.theme import BLUE, GREEN, INK, ORANGE, RED
+from kernlab.ir.ops import Kernel, Range
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
 _COLOURS = {"out_of_bounds": RED, "unknown": ORANGE, "safe": GREEN}
@@ -77,3 +78,60 @@ def _reaches(kernel: Kernel, accesses: pd.DataFrame) -> pd.DataFrame:
         length=("length", "min"),
     )
     return rows.sort_values("verdict", key=lambda verdicts: verdicts.map(list(_COLOURS).index), kind="stable")
+
+
+class Trace(NamedTuple):
+    """A value at evenly spaced points of the threads and iterations that it depends on."""
+
+    title: str
+    axis_label: str = ""
+    values: np.ndarray = np.empty(0)
+    running: np.ndarray = np.empty(0, bool)
+    limits: Range | None = None  # Of an index, for the access to stay in its buffer.
+
+
+class TraceChart:
+    """The axes are fixed and the labels are texts, so that a new value is drawn without a new background."""
+
+    def __init__(self, ax: "Axes") -> None:
+        axes.prepare(ax).set(xlim=(-0.02, 1.02), ylim=(-0.08, 1.08), xticks=[], yticks=[])
+        self.band = ax.axhspan(0, 1, color=GREEN, alpha=0.1, linewidth=0)
+        self.idle, self.inside, self.outside = (
+            ax.plot([], [], "o", color=colour, markersize=size, markeredgewidth=0, alpha=alpha)[0]
+            for colour, size, alpha in ((INK, 2.5, 0.5), (BLUE, 3, 1), (RED, 5.5, 1))
+        )
+        look: dict[str, Any] = {"color": INK, "size": axes.FONT_SIZE}
+        self.low, self.high = (ax.text(-0.03, y, "", ha="right", va="center", **look) for y in (0, 1))
+        self.title = ax.text(-0.02, 1.16, "", weight="bold", **look)
+        self.axis_label = ax.text(0.5, -0.14, "", ha="center", va="top", **look)
+
+    def update(self, trace: Trace) -> list["Artist"]:
+        values, running = trace.values, trace.running
+        ends = [int(values.min()), int(values.max()), *(trace.limits or ())] if values.size else [0]
+        low, high = min(ends), max(ends)
+        x, y = np.linspace(0, 1, values.size), (values.astype(float) - low) / max(high - low, 1)
+        first, last = trace.limits or (low, high)
+        fits = (values >= first) & (values <= last)
+        for dots, chosen in (
+            (self.idle, ~running),
+            (self.inside, running & fits),
+            (self.outside, running & ~fits),
+        ):
+            dots.set_data(x[chosen], y[chosen])
+        self.band.set_visible(bool(trace.limits and values.size))
+        self.band.set_y((first - low) / max(high - low, 1))
+        self.band.set_height((last - first) / max(high - low, 1))
+        self.low.set_text(show(low) if values.size else "")
+        self.high.set_text(show(high) if high > low else "")
+        self.title.set_text(axes.plain(trace.title, 110))
+        self.axis_label.set_text(axes.plain(trace.axis_label, 120))
+        return [
+            self.band,
+            self.idle,
+            self.inside,
+            self.outside,
+            self.low,
+            self.high,
+            self.title,
+            self.axis_label,
+        ]

@@ -112,6 +112,17 @@ def scatter(box: Box) -> Points:
     return points
 
 
+def sweep(box: Box, most: int) -> Points:
+    """Evenly spaced points of `box`, from its first to its last. The last axis varies fastest."""
+    total, points = volume(box), {}
+    places = [(total - 1) * step // (most - 1) for step in range(most)] if total > most else range(total)
+    rest = np.array(places, object)  # A volume can pass 2**64.
+    for axis, (low, high) in reversed(box.items()):
+        points[axis] = (rest % (high - low + 1) + low).astype(_storage(axis))
+        rest = rest // (high - low + 1)
+    return points
+
+
 class Values:
     """The values of exact `ops`, a list from `dependencies`, at `points`. Integers wrap."""
 

@@ -70,13 +70,24 @@ class KernelListing:
         ]
         return next((at for at, op in enumerate(self.ops) if lines and op.line == lines[0]), 0)
 
-    def block(self, size: int, centre: int, tones: Mapping[Op, Tone] | None = None, **look: Any) -> Listing:
-        """At most `size` lines around position `centre`. `tones` replace the tints of the findings."""
-        shown = window(len(self.ops), centre, size)
-        lines = self.lines(self.ops[shown.start : shown.stop], tones)
-        return Listing(lines, _LEXICON, shown.start, len(self.ops) - shown.stop, **look)
+    def block(self, size: int, height: int | None) -> Listing:
+        """At most `size` lines around the op that most needs a look."""
+        return self.excerpt(self.ops, self.focus(), size, height)
 
-    def lines(self, ops: Sequence[Op], tones: Mapping[Op, Tone] | None) -> list[Line]:
+    def excerpt(
+        self,
+        ops: Sequence[Op],
+        centre: int,
+        size: int,
+        height: int | None,
+        tones: Mapping[Op, Tone] | None = None,
+    ) -> Listing:
+        """At most `size` of `ops`, around position `centre`. `tones` replace the tints of the findings."""
+        shown = window(len(ops), centre, size)
+        lines = self._lines(ops[shown.start : shown.stop], tones)
+        return Listing(lines, _LEXICON, shown.start, len(ops) - shown.stop, height)
+
+    def _lines(self, ops: Sequence[Op], tones: Mapping[Op, Tone] | None) -> list[Line]:
         lines = []
         for op in ops:
             found, access = self.findings.get(op.line, ()), self.accesses.get(op.line, [None])[0]
@@ -91,7 +102,7 @@ class KernelListing:
         return lines
 
     def _whole(self) -> Listing:
-        return self.block(_LONGEST, self.focus(), height=640)
+        return self.block(_LONGEST, 640)
 
     def __repr__(self) -> str:
         return self._whole().text()

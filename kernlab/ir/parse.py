@@ -1,7 +1,7 @@
 """From the text of a log to kernels whose ops point at their operands."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -12,6 +12,7 @@ from kernlab.ir.ops import BUFFERS, DTYPES, FUNCTIONS, Kernel, Layout, Op
 MAX_OPS = 2_000_000
 MAX_DEPTH = 256
 
+_TOO_MANY = f"has more ops than the limit of {MAX_OPS:,} for one file; split it between kernels"
 _NULL = "r4294967295"
 _INFIX = {
     "+": "add", "-": "sub", "*": "mul", "/": "div", "%": "mod", "<": "lt", ">": "gt", ">=": "ge",
@@ -90,10 +91,12 @@ _OPERAND = _pattern(r"(?:\br|OpId\(|\b[abc]=)(\d{1,10})\b")
 _BEFORE_COMMENT = re.compile(r'(?:[^"/]|/(?!/)|"(?:[^"\\]|\\.)*+"?)*+')
 _RANGE = _pattern(r"\s*(-?\d{1,20}\.\.=-?\d{1,20})(?!\d)")
 # What loggers, CI services and mail put before a line: tags, a time stamp, a service's name, a quote mark.
-_PREFIX = re.compile(r"(?:\s*(?:\[[^\]]{0,80}\]:?|\d{4}-\d\d-\d\d[T ][\d:.,]+Z?|[\w.-]{1,60} +\| |>)){1,8}")
+_PREFIX = re.compile(
+    r"(?:\s*+(?:\[[^\]]{0,80}\]:?|\d{4}-\d\d-\d\d[T ][\d:.,]+Z?|[\w.-]{1,60}+ ++\| |>)){1,8}"
+)
 _USUAL_LINE = _pattern(
-    r" *((<r>): (\w+) = (?:(<r>) ([-+*/%<>=!&|^]{1,2}) (<r>)|(<r>)\[(<r>) @ Scalar\]))"
-    r"(?: +// (-?\d{1,20}\.\.=-?\d{1,20})(?: load)?)?"
+    r" *+((<r>): (<type>) = (?:(<r>) ([-+*/%<>=!&|^]{1,2}) (<r>)|(<r>)\[(<r>) @ Scalar\]))"
+    r"(?: ++// (-?\d{1,20}\.\.=-?\d{1,20})(?: load)?)?"
 )
 _SCALAR = _layout("Scalar")
 
@@ -102,7 +105,7 @@ def parse(file: Input) -> list[Kernel]:
     """The kernels of a log, with their structural findings."""
     text = file.text
     if text.count(" = ") > MAX_OPS:
-        raise file.error(f"has more ops than the limit of {MAX_OPS:,} for one file; split it between kernels")
+        raise file.error(_TOO_MANY)
     lines = text.split("\n")
     kernels = [Kernel(file.name, ops) for ops in _split(list(_scan(lines, file)))]
     if not kernels:
@@ -114,70 +117,77 @@ def parse(file: Input) -> list[Kernel]:
 
 
 def _scan(lines: list[str], file: Input) -> Iterator[Op]:
-    """An op for each line that is one. A stranger right under an op is opaque; the rest is log noise."""
-    gap, detached, strangers = 0, True, 0
+    """An op for each line that may be one. A stranger's line is opaque until it proves to be log noise."""
+    spacing = int(not any(above.strip() and below.strip() for above, below in pairwise(lines)))
+    read_line = lru_cache(1 << 14)(_read_line)  # Constants, params and braces recur from kernel to kernel.
+    gap, outside, unnamed = 0, True, 0
     for number, line in enumerate(lines, 1):
-        # Three lines in four are arithmetic or loads as zyx spaces them, and take this short cut.
-        if usual := _USUAL_LINE.fullmatch(line):
-            code, name, dtype, left, sign, right, buffer, index, printed = usual.groups()
-            if dtype in DTYPES and (buffer or sign in _INFIX):
-                if buffer:
-                    yield Op(
-                        number, "load", name, code, (buffer, index), _SCALAR, DTYPES[dtype], printed, gap
-                    )
-                else:
-                    yield Op(number, _INFIX[sign], name, code, (left, right), "", DTYPES[dtype], printed, gap)
-                gap, detached = 0, False
+        if outside and "=" not in line and "{" not in line:
+            continue
+        op = _read_usual_line(number, line)
+        if op is None:
+            prefix = _PREFIX.match(line)
+            bare = line[prefix.end() :] if prefix else line
+            gap += 1 if not bare or bare.isspace() else -spacing
+            if not (fields := read_line(bare)):
                 continue
-        prefix = _PREFIX.match(line)
-        bare = line[prefix.end() :] if prefix else line
-        if not bare or bare.isspace():
-            gap += 1
-        elif op := _read_line(number, bare):
-            if op.name is None and not op.uses:  # Generated source has braces too.
-                if detached or (op.kind == "opaque" and prefix):
+            op = Op(number, *fields)
+            if prefix and op.kind == "opaque" and not op.name and not op.uses:
+                continue
+            if op.name is None:
+                is_stranger = op.kind == "opaque"
+                outside = (outside and (is_stranger or not op.uses)) or (is_stranger and gap > 1)
+                if outside:  # Generated source has braces too.
                     continue
-                detached = op.kind == "opaque" and gap > 1
-            elif op.kind == "opaque" and op.name is None:
-                detached = detached or gap > 1
-            else:
-                detached = False
-            if not detached:
-                if op.name is None and (strangers := strangers + 1) > MAX_OPS:
-                    raise file.error(f"has more ops than the limit of {MAX_OPS:,} for one file", number)
-                op.gap, gap = gap, 0
-                yield op
+                if (unnamed := unnamed + 1) > MAX_OPS:
+                    raise file.error(_TOO_MANY, number)
+                if is_stranger:
+                    op.gap = gap
+                    yield op
+                    continue
+        else:
+            gap -= spacing
+        op.gap, gap, outside = gap, 0, False
+        yield op
 
 
-def _read_line(number: int, line: str) -> Op | None:
-    """The op on a line, opaque if it is not in the grammar; None for a comment."""
+def _read_usual_line(number: int, line: str) -> Op | None:
+    """A short cut for three lines in four: arithmetic and loads, spaced as zyx spaces them."""
+    if usual := _USUAL_LINE.fullmatch(line):
+        code, name, dtype, left, sign, right, buffer, index, printed = usual.groups()
+        if buffer:
+            return Op(number, "load", name, code, (buffer, index), _SCALAR, DTYPES[dtype], printed)
+        if sign in _INFIX:
+            return Op(number, _INFIX[sign], name, code, (left, right), "", DTYPES[dtype], printed)
+    return None
+
+
+def _read_line(line: str) -> tuple[Any, ...] | None:
+    """The fields of the op on a line, opaque if it is not in the grammar; None for a comment."""
     end = _BEFORE_COMMENT.match(line).end()  # type: ignore[union-attr]
     code, printed = " ".join(line[:end].split()), _RANGE.match(line, end + 2)
-    if not code:
-        return None
-    op = Op(number, "opaque", None, code, printed_range=printed[1] if printed else None)
+    kind, name, detail, dtype = "opaque", None, None, None
+    uses: Sequence[str] = ()
     if match := _DEFINITION.fullmatch(code):
-        op.name, op.printed_dtype, right = match[1], DTYPES.get(match[2]), match[3]
-        rule, words = _RIGHT_SIDE.fullmatch(right), right.split(" ", 3)
-        if rule and op.printed_dtype:
-            op.kind, read_detail = _RULES[rule.lastindex - 1]  # type: ignore[operator]
-            op.detail = read_detail(rule[rule.lastindex])  # type: ignore[index]
-        if op.kind != "const":
-            op.uses = _operands(right.rpartition('"')[2])
-        if op.printed_dtype and len(words) == 3 and words[1] in _INFIX and words[::2] == op.uses:
-            op.kind = _INFIX[words[1]]
+        name, dtype, right = match[1], DTYPES.get(match[2]), match[3]
+        uses, words = _operands(right.rpartition('"')[2]), right.split(" ", 3)
+        if dtype and (rule := _RIGHT_SIDE.fullmatch(right)):
+            kind, read_detail = _RULES[rule.lastindex - 1]  # type: ignore[operator]
+            detail = read_detail(rule[rule.lastindex])  # type: ignore[index]
+        elif dtype and len(words) == 3 and words[1] in _INFIX and words[::2] == uses:
+            kind = _INFIX[words[1]]
+        if kind == "param" and _NULL in uses:
+            uses = ()
     elif match := _STORE.fullmatch(code):
-        op.kind, op.detail = "store", _layout(match[3])
-        op.uses = match.group(1, 4) if match[2] == _NULL else match.group(1, 2, 4)
+        kind, detail = "store", _layout(match[3])
+        uses = match.group(1, 4) if match[2] == _NULL else match.group(1, 2, 4)
     elif match := _OPENING.fullmatch(code):
-        op.kind, op.name, op.uses = "for" if match[1] else "if", match[1], (match[2] or match[3],)
+        kind, name, uses = "for" if match[1] else "if", match[1], (match[2] or match[3],)
     elif code in ("}", "barrier"):
-        op.kind = "end" if code == "}" else code
+        kind = "end" if code == "}" else code
     elif not code.endswith(";"):
-        op.uses = _operands(code)
-    if op.kind == "param" and _NULL in op.uses:
-        op.uses = ()
-    return op
+        uses = _operands(code)
+    return (kind, name, code, uses, detail, dtype, printed and printed[1]) if code else None
 
 
 def _operands(text: str) -> list[str]:
@@ -186,17 +196,16 @@ def _operands(text: str) -> list[str]:
 
 def _split(ops: list[Op]) -> Iterator[list[Op]]:
     """Each kernel's ops. Pasting drops and doubles empty lines, so they are a hint and no more."""
-    spacing = min((op.gap for op in ops[1:]), default=0)
     starts = [0] + [
         at
         for at, (above, op) in enumerate(pairwise(ops), 1)
-        if op.name and (op.gap > spacing or (above.name is None and not op.uses))
+        if op.name and (op.gap > 0 or (above.name is None and not op.uses))
     ]
     kernel: list[Op] = []
     defined: set[str | None] = set()
     has_stored = False
     for start, end in pairwise([*starts, len(ops)]):
-        part, gap = ops[start:end], ops[start].gap - spacing if ops else 0
+        part, gap = ops[start:end], max(ops[start].gap, 0) if ops else 0
         names = {op.name for op in part} - {None}
         if kernel and _starts_kernel(part, names, gap, defined, has_stored, kernel):
             yield _trimmed(kernel)
@@ -222,15 +231,20 @@ def _starts_kernel(
 
 
 def _trimmed(ops: list[Op]) -> list[Op]:
-    """A kernel without the log lines, and generated source, that follow it with no empty line between."""
-    end = len(ops)
-    for at in range(len(ops) - 1, 0, -1):
-        op = ops[at]
-        if op.kind == "opaque" and not op.name and (not op.uses or op.gap > ops[at - 1].gap):
-            end = at
-        elif op.name or op.kind in ("store", "if"):
-            break
-    return ops[:end]
+    """A kernel without the log lines, or the generated source, that follow it."""
+    last = len(ops) - 1
+    while not ops[last].name and (not ops[last].uses or ops[last].kind == "opaque"):
+        last -= 1
+    depth = _open_blocks(ops[: last + 1]) if last + 1 < len(ops) else 0
+    for at, op in enumerate(ops[last + 1 :], last + 1):
+        if depth <= 0 and (op.gap > 1 or (op.kind == "opaque" and (op.gap > 0 or not op.uses))):
+            return ops[:at]
+        depth += _open_blocks([op])
+    return ops
+
+
+def _open_blocks(ops: list[Op]) -> int:
+    return sum((op.code[-1] == "{") - (op.code[0] == "}") for op in ops)
 
 
 def _check_ending(kernels: list[Kernel], lines: list[str], file: Input) -> None:
@@ -242,7 +256,7 @@ def _check_ending(kernels: list[Kernel], lines: list[str], file: Input) -> None:
     last.terminated = False
     stored = {op.uses[0] for op in last.accesses if op.kind == "store"}
     used = {name for op in ops for name in op.uses}
-    depth = sum(op.code.endswith("{") - op.code.startswith("}") for op in ops)
+    depth = _open_blocks(ops)
     unfinished = ops[-1].kind not in ("store", "end")
     generated = any(kernel.is_graph for kernel in kernels[:-1])  # zyx leaves no dead code in these.
     if len(rest) == 1 and re.match(r"\s*(r\d*|for?|if?)\b", rest[0]):

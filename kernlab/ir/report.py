@@ -1,5 +1,6 @@
 """`read_ir` and its result."""
 
+import gc
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -95,6 +96,17 @@ def read_ir(source: Source, *, lengths: Lengths = None) -> IrReport:
     `{"r0": 1024}` for every kernel with that buffer, `{(3, "r0"): 1024}` for kernel 3, or, for a dump
     with one lowered kernel, a list in the order of its buffers.
     """
+    # Every op is an object that stays alive, so collecting garbage meanwhile only costs a fifth of the time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _read(source, lengths)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _read(source: Source, lengths: Lengths) -> IrReport:
     kernels: list[Kernel] = []
     skipped: list[str] = []
     for file, _ in recognised(source, "ir", skipped, hint="zyx prints one under ZYX_DEBUG=12"):

@@ -126,7 +126,7 @@ class _Question:
             if self.work > allowance:
                 return Answer(doubt=_OVER_CAP, range=whole)
             box = heapq.heappop(parts)[2]
-            if volume(box) * len(exact) <= _BATCH_WORK:
+            if volume(box) <= max(1, _BATCH_WORK // len(exact)):
                 found = self._evaluate(exact, grid(box))
                 if not found.method:
                     return Answer(witness=found.witness, doubt=found.doubt, range=whole)

@@ -158,8 +158,11 @@ def _listings(kernels: Sequence[Kernel], tables: Tables, full: bool) -> list[Blo
     for number in list(dict.fromkeys([first, *others]))[:24]:
         listing = KernelListing(kernels[number], tables)
         is_open = number == first and bool(listing.findings)
-        lines = 600 if full else 30 if is_open else 120
-        code = listing.block(lines, listing.focus(), height=None if lines == 30 else 420)
+        code = (
+            listing.block(600, 520)
+            if full
+            else listing.block(24 if is_open else 100, None if is_open else 420)
+        )
         rest = Notes([f".listing({number}) shows the whole kernel."] * bool(code.before or code.after))
         blocks.append(Details(f"Listing of kernel {number}", [code, rest], is_open))
     return blocks
