@@ -49,14 +49,27 @@ def is_complex(dtype: str | None) -> bool:
     return dtype is not None and dtype.startswith("complex")
 
 
+def spread(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """`table[codes]`, where code -1 is the last entry. Most columns of a sweep hold a single value."""
+    if len(codes) > 10_000 and (table[:-1] == table[0]).all() and codes.min() >= 0:
+        return np.full(len(codes), table[0])
+    return table.take(codes)
+
+
+@lru_cache(maxsize=512)
+def _few_categories(names: tuple[str, ...]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(pd.Index(names, dtype=str))
+
+
 def labels(values: Sequence[str | None], codes: np.ndarray) -> pd.Categorical:
     """`values[codes]` as a categorical with sorted categories. Code -1 is missing."""
-    names = sorted({value for value in values if value is not None})
-    position = {name: at for at, name in enumerate(names)}
-    small = np.int8 if len(names) < 127 else np.int32
-    table = np.array([-1 if value is None else position[value] for value in (*values, None)], small)
-    dtype = pd.CategoricalDtype(pd.Index(names, dtype=str))
-    return pd.Categorical.from_codes(table.take(codes), dtype=dtype, validate=False)
+    names = tuple(sorted({value for value in values if value is not None}))
+    if names != tuple(values):
+        position = {name: at for at, name in enumerate(names)}
+        table = [-1 if value is None else position[value] for value in (*values, None)]
+        codes = spread(np.array(table, np.min_scalar_type(-2 - len(names))), codes)
+    dtype = (_few_categories if len(names) < 100 else _few_categories.__wrapped__)(names)
+    return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
 
 
 def constant(value: str | None, rows: int) -> pd.Categorical:
@@ -90,31 +103,38 @@ def as_text(column: Any, change: Callable[[str], str | None] = str) -> pd.Catego
     return labels([text and change(text) for text in map(spell, values)], codes)
 
 
-def group_ids(columns: Iterable[Any], rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's group, numbered in order of appearance, and the first row of each group."""
-    key, span = np.zeros(rows, np.int64), 1
-    for column in columns:
-        codes, values = distinct(column)
+def _group(coded: Iterable[tuple[np.ndarray, list[Any]]], rows: int) -> tuple[np.ndarray, np.ndarray]:
+    key, span = np.zeros(rows, np.int8), 1
+    for codes, values in coded:
         if rows == 0 or codes.min() == codes.max():
             continue
         if span * (len(values) + 1) >= 1 << 62:
             key, span = pd.factorize(key)[0], rows
+        span *= len(values) + 1
+        key = key.astype(np.min_scalar_type(-span - 1), copy=False)
         key *= len(values) + 1
         key += codes
-        span *= len(values) + 1
     if span == 1:
-        return key, key[:1].copy()
-    ids = pd.factorize(key)[0]
-    return ids, np.flatnonzero(np.diff(np.maximum.accumulate(ids), prepend=-1))
+        return key, np.arange(min(rows, 1))
+    # Sweeps come in runs of equal rows, and only the first of each run needs hashing.
+    starts = np.flatnonzero(np.append(True, key[1:] != key[:-1]))
+    runs = len(starts) < rows // 2
+    ids = pd.factorize(key[starts] if runs else key)[0]
+    first = np.searchsorted(np.maximum.accumulate(ids), np.arange(ids.max() + 1))
+    return (np.repeat(ids, np.diff(starts, append=rows)), starts[first]) if runs else (ids, first)
+
+
+def group_ids(columns: Iterable[Any], rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's group, numbered in order of appearance, and the first row of each group."""
+    return _group(map(distinct, columns), rows)
 
 
 def _per_group(function: Callable[..., Any], columns: Sequence[Any]) -> tuple[list[Any], np.ndarray]:
-    ids, first = group_ids(columns, len(columns[0]))
-    arguments = []
-    for column in columns:
-        codes, values = distinct(getattr(column, "array", column).take(first))
-        values.append(None)
-        arguments.append([values[code] for code in codes.tolist()])
+    coded = list(map(distinct, columns))
+    ids, first = _group(coded, len(columns[0]))
+    arguments = [
+        [None if code < 0 else values[code] for code in codes[first].tolist()] for codes, values in coded
+    ]
     return list(map(function, *arguments)), ids
 
 
@@ -126,7 +146,7 @@ def derive_text(function: Callable[..., str | None], *columns: Any) -> pd.Catego
 def derive_number(function: Callable[..., float | None], *columns: Any) -> np.ndarray:
     """As `derive_text`, for a function that gives a number or None."""
     values, ids = _per_group(function, columns)
-    return np.array(values, float).take(ids)
+    return spread(np.array([*values, None], float), ids)
 
 
 def optional(frame: pd.DataFrame, name: str) -> pd.Series:
@@ -141,9 +161,15 @@ def floats(column: Any) -> np.ndarray:
 
 def flops(frame: pd.DataFrame) -> np.ndarray:
     """The operations in each row's product. A batch that is not stated counts as 1."""
-    factor = derive_number(lambda dtype: 8 if is_complex(dtype) else 2, frame["dtype_a"])
-    m, n, k, batch = (floats(frame[name]) for name in SIZES)
-    return factor * m * n * k * np.nan_to_num(batch, nan=1)
+    work = derive_number(lambda dtype: 8 if is_complex(dtype) else 2, frame["dtype_a"])
+    for name in SIZES:
+        size = frame[name]
+        work *= (
+            size.to_numpy(float, na_value=1 if name == "batch" else np.nan)
+            if size.hasnans
+            else size.to_numpy()
+        )
+    return work
 
 
 def with_settings(name: str | None, settings: Iterable[tuple[str, Any]]) -> str:

@@ -47,26 +47,27 @@ class Grid:
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
+        self._flags: dict[str, np.ndarray] = {}
         self.names = np.array(frame["algorithm"].cat.categories, object)
         self.problems, problem = _problems(frame)
         algorithm = frame["algorithm"].cat.codes.to_numpy()
-        key = problem * len(self.names) + algorithm
         times = frame["time_ms"].to_numpy()
+        key = problem * len(self.names)
+        key += algorithm
         usable = (frame["status"] == "ok").to_numpy() & ~np.isnan(times)
         if (wrong := (frame["status"] == "incorrect").to_numpy()).any():
             usable &= ~np.isin(key, key[wrong])
-        rows = np.flatnonzero(usable)
         # Sorted by cell, each problem's cells lie together, and so do each cell's rows.
-        self._rows = rows[np.argsort(key[rows], kind="stable")]
-        self._starts = np.flatnonzero(np.diff(key[self._rows], prepend=-1))
-        self.repeats = np.diff(self._starts, append=len(rows))
-        self.row = self._rows[self._starts]
-        self.problem, self.algorithm = problem[self.row], algorithm[self.row].astype(np.intp)
-        self.time_ms = times[self.row]
-        if len(self.row) < len(rows):
-            cells = np.repeat(np.arange(len(self.row)), self.repeats)
-            self.time_ms = pd.Series(times[self._rows]).groupby(cells).median().to_numpy()
-        self.candidates = np.bincount(self.problem, minlength=len(self.problems))
+        self._rows, key = _sorted_rows(key, usable)
+        self._starts = np.flatnonzero(np.append(True, key[1:] != key[:-1])[: len(key)])
+        self.repeats = np.diff(self._starts, append=len(key))
+        self.row = self._rows if len(self._starts) == len(key) else self._rows[self._starts]
+        self.problem, self.algorithm = problem.take(self.row), algorithm.take(self.row)
+        self.time_ms = times.take(self.row)
+        if len(self.row) < len(key):
+            self.time_ms = pd.Series(times[self._rows]).groupby(key).median().to_numpy()
+        self.bounds = np.searchsorted(self.problem, np.arange(len(self.problems) + 1))  # Of each one's cells.
+        self.candidates = np.diff(self.bounds)
         # TunableOp stores only winners, so two results for a problem are two runs, not a contest.
         self.contested = (self.candidates > 1) & (list(frame["tool"].cat.categories) != ["tunableop"])
         self.tried = problem  # For each row of the frame.
@@ -75,14 +76,13 @@ class Grid:
 
     def fastest(self, allowed: np.ndarray) -> np.ndarray:
         """For each problem, the fastest of the `allowed` cells."""
-        cells = np.flatnonzero(allowed)
-        problem, times = self.problem[cells], self.time_ms[cells]
-        least = np.full(len(self.problems), np.inf)
-        np.minimum.at(least, problem, times)
-        hits = np.flatnonzero(times == least[problem])
-        hits = hits[np.diff(problem[hits], prepend=-1) > 0]
+        times, solved = np.where(allowed, self.time_ms, np.inf), np.flatnonzero(self.candidates)
+        least = np.minimum.reduceat(times, self.bounds[solved])
+        least[np.isinf(least)] = np.nan
+        hits = np.flatnonzero(times == np.repeat(least, self.candidates[solved]))
+        hits = hits[np.diff(self.problem[hits], prepend=-1) > 0]
         found = np.full(len(self.problems), NONE)
-        found[problem[hits]] = cells[hits]
+        found[self.problem[hits]] = hits
         return found
 
     @cached_property
@@ -96,15 +96,16 @@ class Grid:
 
     def flag(self, name: str) -> np.ndarray:
         """Whether a column of truth values holds for any row of each cell."""
-        if name not in self.frame or not len(self.row):
-            return np.zeros(len(self.row), bool)
-        return np.logical_or.reduceat(
-            self.frame[name].to_numpy(bool, na_value=False)[self._rows], self._starts
-        )
+        if name not in self._flags:
+            self._flags[name] = flags = np.zeros(len(self.row), bool)
+            if name in self.frame and self.frame[name].any():
+                positions = np.flatnonzero(self.frame[name].to_numpy(bool, na_value=False)[self._rows])
+                flags[np.searchsorted(self._starts, positions, side="right") - 1] = True
+        return self._flags[name]
 
     @cached_property
     def default(self) -> str | None:
-        """The baseline to show unless another is chosen: the library's default, by name if it has only one."""
+        """The library's default as a baseline: by name, if it is the same algorithm everywhere."""
         marked = np.unique(self.algorithm[self.flag("is_default")])
         return None if not len(marked) else self.names[marked[0]] if len(marked) == 1 else DEFAULT
 
@@ -164,6 +165,22 @@ class Grid:
 def overlap(first: tuple[np.ndarray, np.ndarray], second: tuple[np.ndarray, np.ndarray]) -> Any:
     """Whether two intervals meet; missing where either is."""
     return maybe((first[0] <= second[1]) & (second[0] <= first[1]), ~np.isnan(first[0] + second[0]))
+
+
+def _sorted_rows(key: np.ndarray, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to `keep` in order of `key`, and their keys."""
+    rows, bits = np.flatnonzero(keep), len(key).bit_length()
+    kept = key.take(rows)
+    if int(kept.max(initial=0)).bit_length() + bits > 62:
+        order = np.argsort(kept, kind="stable")
+        return rows[order], kept[order]
+    # Sorting values is several times faster than sorting positions, so each row rides in its key's low bits.
+    kept <<= bits
+    kept |= rows
+    kept.sort()
+    np.bitwise_and(kept, (1 << bits) - 1, out=rows)
+    kept >>= bits
+    return rows, kept
 
 
 def _problems(frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:

@@ -116,9 +116,9 @@ class GemmSweep(Result):
         """What limits each problem's winner, or one algorithm. The column `why` says it in words.
 
         Roofline: `peak_tflops`, `bandwidth_gb_s`, `intensity` (FLOP per byte), `roof_tflops`, `bound`,
-        `share_of_peak`, `share_of_roof`. Quantisation: `tile_m`, `tile_n`, `tile_efficiency`, `blocks`, `waves`,
-        `waves_estimated`, `wave_efficiency`. Alignment: `aligned`, `padded_m`, `padded_n`, `padded_k`, and by
-        cuGemmProf's rule `aligned_legacy`, `legacy_m`, `legacy_k`.
+        `share_of_peak`, `share_of_roof`. Quantisation: `tile_m`, `tile_n`, `tile_efficiency`, `blocks`,
+        `waves`, `waves_estimated`, `wave_efficiency`. Alignment: `aligned`, `padded_m`, `padded_n`,
+        `padded_k`, and by cuGemmProf's rule `aligned_legacy`, `legacy_m`, `legacy_k`.
         """
         cells = self._grid.winner if algorithm is None else self._grid.choice(algorithm)
         return Explanation(limits.explain(self._grid, cells))
@@ -181,7 +181,7 @@ def read_gemm(
     """Read GEMM results from a path, folder, glob, open file, list of them, or DataFrame.
 
     The format is told by content: cuGemmProf, the CUTLASS profiler, hipblaslt-bench, rocblas-bench,
-    ckProfiler, TunableOp, Triton's `perf_report`, a Kernel Tuner cache, a table of your own, or a saved sweep.
+    ckProfiler, TunableOp, Triton's `perf_report`, a Kernel Tuner cache, your own table, or a saved sweep.
 
     `unit` (`s`, `ms`, `us`, `ns`, `tflops`, `gflops`), `shape` (m, n, k), `device` and `dtype` supply what
     a file does not state, and never replace what it does. `settings` names the columns of your own table

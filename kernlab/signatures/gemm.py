@@ -1,6 +1,6 @@
 """Patterns by which GEMM result files are recognised. They allow for a trip through a spreadsheet."""
 
-_NEXT = r'"? ?[,;\t] ?"?'  # From one cell to the next.
+_NEXT = r'[ "]{0,4}[,;\t][ "]{0,4}'  # From one cell to the next.
 
 # The names that a user's own table may give its columns, in lower case with `_` between words.
 ALGORITHM = r"algorithm|algo|kernel|config|configuration|provider|impl|implementation|solution|backend|method"
@@ -25,8 +25,8 @@ SIGNATURES: dict[str, str] = {
     "cutlass": rf"(?i)provider{_NEXT}operationkind{_NEXT}operation\b",
     "cugemmprof": rf"(?i)op\(a\){_NEXT}op\(b\){_NEXT}|cublas_op_[ntc]{_NEXT}cublas_op_[ntc]{_NEXT}"
     rf"(?:\d{{1,12}}{_NEXT}){{3,4}}(?:cuda|cublas)_",
-    "hipblaslt-bench": rf"(?i)[,;\t] ?\"?hipblaslt-gflops{_NEXT}|^hipblaslt version: ",
-    "rocblas-bench": rf"(?i)[,;\t] ?\"?rocblas-gflops{_NEXT}",
+    "hipblaslt-bench": rf"(?i)hipblaslt-gflops{_NEXT}|^hipblaslt version: ",
+    "rocblas-bench": rf"(?i)rocblas-gflops{_NEXT}",
     "ckprofiler": r"^(?:Best )?Perf\b[^\n]{0,400} ms, [^\n ]{1,30} TFlops, |^a_(?:g_)?m_k: dim \d",
     "tunableop": rf'(?i)^ ?"?(?:validator{_NEXT}pt_version|'
     rf"\w{{0,30}}tunableop_[\w:<>]{{1,99}}{_NEXT}[nt]{{2}}_\d)",

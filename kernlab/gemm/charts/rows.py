@@ -115,7 +115,7 @@ class Ranking(_Rows):
     def _cells(self, choice: Choice) -> tuple[np.ndarray, np.ndarray, int]:
         """The cells to draw, all of the problem's cells in order, and the baseline's."""
         grid, problem = self.scope.grid, self.scope.index[choice.problem]
-        ranked = np.arange(*np.searchsorted(grid.problem, [problem, problem + 1]))
+        ranked = np.arange(*grid.bounds[problem : problem + 2])
         ranked = ranked[np.argsort(grid.time_ms[ranked], kind="stable")]
         baseline = self.scope.cells(choice.baseline)[choice.problem] if choice.baseline else NONE
         wanted = set(choice.algorithms)

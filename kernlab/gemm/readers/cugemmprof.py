@@ -46,7 +46,7 @@ def _parse(file: Input) -> Iterator[pa.Table]:
             names = header
             seen.clear()
             messages.clear()
-        elif message := _MESSAGE.match(line):
+        elif cells[0].lower() == "cublasgemmex" and (message := _MESSAGE.search(line[:200])):
             messages[message[1].upper()] = message[2].lower()
         elif "cublas_op" in lower or (number == last and body and line.startswith(body[-1][0] or "\n")):
             cells, at = trimmed(cells), names.index("time_ms")

@@ -36,7 +36,8 @@ def read(files: Iterable[Input], reading: Reading) -> Iterator[pd.DataFrame]:
 
 
 def _load(file: Input) -> dict[str, Any]:
-    text = file.text.rstrip()
+    title, brace, rest = file.text.partition("{")
+    text = "\n" * title.count("\n") + brace + rest.rstrip()
     if text.endswith((",", "{")):
         text = text.removesuffix(",") + "}}"
     cache = file.json(text)

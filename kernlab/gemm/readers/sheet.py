@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from kernlab.display.text import shorten
 from kernlab.errors import InputError
-from kernlab.gemm.columns import as_text, constant, distinct, floats, labels, spell
+from kernlab.gemm.columns import as_text, constant, distinct, floats, labels, spell, spread
 from kernlab.inputs import Input
 
 MAX_SIZE = 1 << 40
@@ -96,18 +96,28 @@ class Sheet:
         numbers = list(map(to_number, values))
         if None in numbers and not words:
             self.refuse(pattern, np.array([n is None for n in [*numbers, 0]])[codes], "a number")
-        return np.array([*numbers, None], float).take(codes)
+        return spread(np.array([*numbers, None], float), codes)
 
     def size(self, pattern: str) -> Any:
         """Whole numbers that may be missing."""
         column = self.take(pattern)
-        if isinstance(column, pd.arrays.IntegerArray) and not ((column < 0) | (column > MAX_SIZE)).any():
-            return column.astype("Int64", copy=False)
-        values = self.number(pattern)
-        missing = np.isnan(values)
-        wrong = ~(missing | ((values >= 0) & (values <= MAX_SIZE) & (values == np.floor(values))))
-        self.refuse(pattern, wrong, f"a size (a whole number up to 2**{MAX_SIZE.bit_length() - 1})")
-        return pd.arrays.IntegerArray(np.where(missing, 0, values).astype(np.int64), missing)
+        if (
+            column.dtype == "Int64"
+            and column.to_numpy(np.int64, na_value=0).view(np.uint64).max(initial=0) <= MAX_SIZE
+        ):
+            return column
+        codes, values = distinct(column)
+        numbers = np.array(
+            [-1 if (number := to_number(value)) is None else number for value in values] + [np.nan]
+        )
+        missing = np.isnan(numbers)
+        wrong = ~(missing | ((numbers >= 0) & (numbers <= MAX_SIZE) & (numbers == np.floor(numbers))))
+        if wrong.any():
+            self.refuse(
+                pattern, wrong[codes], f"a size (a whole number up to 2**{MAX_SIZE.bit_length() - 1})"
+            )
+        sizes = np.where(missing | wrong, 0, numbers).astype(np.int64)
+        return pd.arrays.IntegerArray(spread(sizes, codes), spread(missing, codes))
 
     def rest(self, rename: Callable[[str], str] = snake, convert: Any = None) -> dict[str, Any]:
         """The columns not yet taken, each in the type that its cells suggest."""
@@ -149,8 +159,8 @@ def typed(column: Any) -> Any:
     table = np.array([*numbers, None], float)
     known = table[~np.isnan(table)]
     if (known != np.floor(known)).any() or np.abs(known).max() > 2**53:
-        return table.take(codes)
-    whole = np.nan_to_num(table).astype(np.int32 if np.abs(known).max() < 2**31 else np.int64).take(codes)
+        return spread(table, codes)
+    whole = spread(np.nan_to_num(table).astype(np.int32 if np.abs(known).max() < 2**31 else np.int64), codes)
     if len(known) == len(numbers) and codes.min(initial=0) >= 0:
         return whole
     return pd.arrays.IntegerArray(whole, np.isnan(table).take(codes))

@@ -5,11 +5,13 @@ from itertools import groupby
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from kernlab.display.text import count, join, short_paths
 from kernlab.errors import InputError
-from kernlab.gemm.columns import CORE, constant, derive_text, optional
+from kernlab.gemm.columns import as_text, constant, derive_text, optional
 from kernlab.gemm.readers import ckprofiler, cugemmprof, cutlass, kernel_tuner, rocm, table, triton, tunableop
 from kernlab.gemm.readers.sheet import MAX_SIZE, Reading, Sheet
 from kernlab.gemm.readers.units import time_from_rate
@@ -44,7 +46,7 @@ def check_shape(shape: Any) -> tuple[int | None, ...]:
 
 def is_sweep(frame: pd.DataFrame) -> bool:
     """Whether `frame` has kernlab's own columns, so that nothing in it needs interpreting."""
-    return {"tool", "algorithm", "status", "time_ms"} <= set(frame.columns) & set(CORE)
+    return {"tool", "algorithm", "status", "time_ms"} <= set(frame.columns)
 
 
 def gather(source: Any, reading: Reading, **supplied: str | None) -> pd.DataFrame:
@@ -58,7 +60,23 @@ def gather(source: Any, reading: Reading, **supplied: str | None) -> pd.DataFram
         raise InputError(f"holds no GEMM results. {' '.join(reading.notes)}", name)
     if len(filled) == 1:
         return filled[0]
-    return pd.concat([frame.dropna(axis=1, how="all") for frame in filled], ignore_index=True)
+    return _joined(filled)
+
+
+def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """As `pd.concat`, which would turn categoricals that differ into an object for each cell."""
+    columns = {}
+    for name in dict.fromkeys(name for frame in frames for name in frame):
+        parts = [optional(frame, name) for frame in frames]
+        known = [part for part in parts if part.notna().any()]
+        if all(part.dtype == "category" for part in known):
+            columns[name] = union_categoricals([as_text(part) for part in parts], sort_categories=True)
+        elif all(part.dtype.kind in "iuf" for part in known):
+            dtype = "Int64" if all(part.dtype.kind == "i" for part in known) else "float64"
+            columns[name] = pd.concat([part.astype(dtype) for part in parts]).array
+        else:
+            columns[name] = np.concatenate([part.to_numpy(object) for part in parts])
+    return pd.DataFrame(columns, copy=False)
 
 
 def _from_frame(frame: pd.DataFrame, reading: Reading) -> Iterable[pd.DataFrame]:
@@ -105,4 +123,4 @@ def _fill(frame: pd.DataFrame, reading: Reading, supplied: dict[str, str | None]
             frame[name] = derive_text(lambda stated, value=value: stated or value, optional(frame, name))
     if "time_ms" not in frame and "reported_tflops" in frame:
         frame["time_ms"] = time_from_rate(frame)
-    return frame
+    return frame.assign(**{name: np.nan for name in ("algorithm", "status", "time_ms") if name not in frame})

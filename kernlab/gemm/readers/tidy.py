@@ -59,7 +59,7 @@ def tidy(frame: pd.DataFrame) -> pd.DataFrame:
     for derived in ("tflops", "too_good"):
         sheet.take(derived)
     table = pd.DataFrame(columns, copy=False)
-    table["tflops"] = flops(table) / table["time_ms"] / 1e9
+    table["tflops"] = flops(table) / columns["time_ms"] / 1e9
     table["too_good"] = too_good(table)
     extra = dict(table.items()) | sheet.rest(str, _stored)
     names = dict.fromkeys([*CORE, *(name for name in _LEADING if name in extra), *extra])
@@ -119,10 +119,12 @@ def _used(column: Any) -> Any:
     values = getattr(column, "array", column)
     if not isinstance(values, pd.Categorical):
         return values
-    used = np.zeros(len(values.categories) + 1, bool)
-    used[values.codes] = True
-    if used[:-1].all():
+    if len(values.categories) < 16:
+        used = [(values.codes == code).any() for code in range(len(values.categories))]
+    else:
+        used = np.bincount(values.codes + np.intp(1), minlength=len(values.categories) + 1)[1:]
+    if all(used):
         return values
     return labels(
-        [name if kept else None for name, kept in zip(values.categories, used, strict=False)], values.codes
+        [name if kept else None for name, kept in zip(values.categories, used, strict=True)], values.codes
     )
