@@ -27,9 +27,9 @@ dependencies:
   - cuda-nvcc-tools
   - cuda-nvrtc
   - cupy >=14
-  - numba-cuda
   - distributed
   - pip
   - pip:
+      - numba-cuda>=0.30
       - nvmath-python>=1.1
       - .

@@ -1,6 +1,7 @@
 """Finding the files that a reader was given, and reading them."""
 
 import glob
+import io
 import json
 import os
 import re
@@ -17,6 +18,7 @@ from kernlab.errors import InputError
 Source: TypeAlias = "str | os.PathLike[str] | IO[Any] | Input | Iterable[Source]"
 
 MAX_FILE_BYTES = 1 << 30
+HEAD_BYTES = 1 << 18
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # In order of preference.
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
 _LINE_END = re.compile(r"\r+\n|\r")
@@ -35,38 +37,46 @@ class Input:
     def from_text(cls, text: str, name: str = "<text>") -> "Input":
         return cls(name, content=text.encode(errors="replace"))
 
+    def open(self) -> IO[bytes]:
+        """The bytes as a stream, for a reader that never needs them all at once."""
+        try:
+            if self.content is None and self.path and self.path.is_file():
+                self._check_size(self.path.stat().st_size)
+                return self.path.open("rb")
+            if self.content is None and self.path:  # A pipe can be read only once.
+                with self.path.open("rb") as pipe:
+                    self.content = pipe.read(MAX_FILE_BYTES + 1)
+        except OSError as error:
+            raise self.error(f"cannot be read ({error.strerror})") from error
+        self._check_size(len(self.content or b""))
+        return io.BytesIO(self.content or b"")
+
     @cached_property
     def data(self) -> bytes:
         """The bytes as they were saved."""
-        data = self.content
-        if data is None:
-            assert self.path is not None
-            try:
-                self._check_size(self.path.stat().st_size)
-                with self.path.open("rb") as file:
-                    data = file.read() if self.path.is_file() else file.read(MAX_FILE_BYTES + 1)
-            except OSError as error:
-                raise self.error(f"cannot be read ({error.strerror})") from error
-        self._check_size(len(data))
-        return data
+        with self.open() as file:
+            return file.read()
+
+    @cached_property
+    def start(self) -> bytes:
+        """The first of the bytes."""
+        with self.open() as file:
+            return file.read(HEAD_BYTES)
 
     @cached_property
     def text(self) -> str:
         """The text, with `\\n` line ends and no terminal colours. Line numbers are the file's."""
-        # Code and tables look like noise to the library's prose scores, so those get no say.
-        matches = charset_normalizer.from_bytes(
-            self.data, cp_isolation=_ENCODINGS, threshold=100, steps=1, preemptive_behaviour=False
-        )
-        if not matches:
+        text = _decode(self.data)
+        if text is None:
             raise self.error("is not a text file")
-        text = str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding)))
-        if "\r" in text:
-            text = _LINE_END.sub("\n", text)
-        if "\x1b" in text:
-            text = _TERMINAL_CODE.sub("", text)
         if not text or text.isspace():
             raise self.error("is empty")
         return text
+
+    @cached_property
+    def head(self) -> str:
+        """The first of the text, for recognising a large file without reading it."""
+        return self.text if len(self.start) < HEAD_BYTES else _decode(self.start) or ""
 
     def json(self, text: str | None = None) -> Any:
         """Parse the file, or `text` in its place, as JSON."""
@@ -89,12 +99,24 @@ class Input:
 
     def release(self) -> None:
         """Drop what was read, so that a tree of files never sits in memory at once."""
-        for cached in ("data", "text"):
+        for cached in ("data", "start", "text", "head"):
             self.__dict__.pop(cached, None)
 
     def _check_size(self, size: int) -> None:
         if size > MAX_FILE_BYTES:
             raise self.error(f"is larger than the limit of {MAX_FILE_BYTES >> 30} GiB for one file")
+
+
+def _decode(data: bytes) -> str | None:
+    # Code and tables look like noise to the library's prose scores, so those get no say.
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=100, steps=1, preemptive_behaviour=False
+    )
+    if not matches:
+        return None
+    text = str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding)))
+    text = _LINE_END.sub("\n", text) if "\r" in text else text
+    return _TERMINAL_CODE.sub("", text) if "\x1b" in text else text
 
 
 def find_inputs(source: Source, suffixes: tuple[str, ...] = ("",)) -> list[Input]:

@@ -67,7 +67,7 @@ def save_tables(
 
 def saved_kind(file: Input) -> str | None:
     """The kind of result that kernlab saved in `file`; None for any other file."""
-    if not (file.data.startswith(_ZIP_MAGIC) and _MANIFEST.encode() in file.data[:64]):
+    if not (file.start.startswith(_ZIP_MAGIC) and _MANIFEST.encode() in file.start[:64]):
         return None
     try:
         return str(json.loads(zipfile.ZipFile(io.BytesIO(file.data)).read(_MANIFEST))["kind"])

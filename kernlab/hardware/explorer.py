@@ -14,7 +14,7 @@ from kernlab.errors import InputError
 from kernlab.hardware.architectures import ARCHITECTURES, MAX_BLOCK_SIZE, find_architecture
 from kernlab.hardware.curves import Curves
 from kernlab.hardware.gpus import architecture_of, gpus
-from kernlab.hardware.launch import MAX_REGISTERS, Launch, advice, headroom, settings_of
+from kernlab.hardware.launch import MAX_REGISTERS, Launch, advice, find_kernel, headroom, settings_of
 from kernlab.hardware.occupancy import whole_numbers
 
 _DEFAULTS = {"block_size": 256, "regs_per_thread": 64, "shared_bytes": 0, "barriers": 1, "carveout": 100}
@@ -179,18 +179,3 @@ def explore_occupancy(
     if target := arch or (None if kernels else source):
         settings["arch"] = architecture_of(target).name
     return WhatIf(kernels, chosen, **settings)
-
-
-def find_kernel(kernels: Sequence[Mapping[str, Any]], wanted: str | int) -> int:
-    """The position of a kernel given by its name, by a part that only it has, or by position."""
-    if not isinstance(wanted, str):
-        found = [wanted % len(kernels)] if -len(kernels) <= wanted < len(kernels) else []
-    else:
-        names = [(row["name"], row["demangled"], row["demangled"].split("(")[0]) for row in kernels]
-        found = [at for at, forms in enumerate(names) if wanted in forms][:1]
-        found = found or [at for at, forms in enumerate(names) if any(wanted in form for form in forms)]
-    if len({kernels[at]["name"] for at in found}) == 1:
-        return found[0]
-    listed = join(shorten(kernels[at]["demangled"], 60) for at in found or range(len(kernels)))
-    problem = "several kernels match" if found else "no kernel matches"
-    raise InputError(f"{problem} {wanted!r}; there are: {listed or 'none'}")

@@ -9,7 +9,6 @@ from kernlab.signatures import gemm, ir, ptx, verification
 from kernlab.storage import saved_kind
 
 SAVED = "kernlab"  # The format that `.save()` writes.
-_HEAD_CHARS = 1 << 18
 
 # Domain -> (what its reader reads, {format: pattern}). The most specific format comes first.
 SIGNATURES: dict[str, tuple[str, dict[str, str]]] = {
@@ -25,12 +24,12 @@ def format_of(file: Input, domain: str) -> str | None:
     if kind := saved_kind(file):
         return SAVED if kind == domain else None
     patterns = SIGNATURES[domain][1]
+
+    def first_match(text: str) -> str | None:
+        return next((name for name, pattern in patterns.items() if re.search(pattern, text, re.M)), None)
+
     # The head settles nearly every file, and spares a large one from being searched once per format.
-    for end in sorted({min(_HEAD_CHARS, len(file.text)), len(file.text)}):
-        for name, pattern in patterns.items():
-            if re.compile(pattern, re.MULTILINE).search(file.text, 0, end):
-                return name
-    return None
+    return first_match(file.head) or (first_match(file.text) if file.text is not file.head else None)
 
 
 def domains_of(file: Input) -> list[str]:

@@ -1,0 +1,37 @@
+"""First-use costs, each in a new process, and the report command."""
+
+import tempfile
+from pathlib import Path
+
+import kernlab as kl
+from benchmarks.harness import Row, python, race
+from kernlab.timing import wall_clock
+
+
+def first_results():
+    def sample(domain, suffix):
+        return str(kl.example(next(n for n in kl.example() if n.startswith(domain) and n.endswith(suffix))))
+
+    return {
+        "occupancy": "kl.occupancy('sm_90', block_size=256, regs_per_thread=64)",
+        "read_ptx": f"kl.read_ptx({sample('ptx', '.ptx')!r})",
+        "compare": "kl.compare([1.0, 2.0], [1.0, 2.5])",
+        "read_gemm": f"kl.read_gemm({sample('gemm', '.kernlab')!r})",
+        "read_verification": f"kl.read_verification({sample('verification', '.kernlab')!r})",
+        "read_ir": f"kl.read_ir({sample('ir', '.txt')!r})",
+    }
+
+
+def run():
+    yield race(
+        "import kernlab", "new process", "", python("-c", "import kernlab"), "bare Python", python("-c", "")
+    )
+    shown = {name: f"import kernlab as kl; {call}._repr_html_()" for name, call in first_results().items()}
+    for name, code in shown.items():
+        yield race(name, "new process", "first result, shown", python("-c", code), samples=3)
+    with tempfile.TemporaryDirectory() as folder:
+        cold = python("-c", "\n".join(shown.values()), NUMBA_CACHE_DIR=folder)
+        yield Row("all of these", "new process", "first ever, with compilation", wall_clock(cold, 1))
+        data = [kl.example(domain) for domain in ("ptx", "gemm", "verification", "ir")]
+        command = python("-m", "kernlab", "report", *data, "-o", Path(folder, "page.html"))
+        yield race("kernlab report", "command line", "every bundled sample", command, samples=3)
