@@ -1,0 +1,277 @@
+"""From files to tables: scan each, ask ptxas, then work out occupancy and findings."""
+
+import os
+import re
+import socket
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kernlab.display.text import count
+from kernlab.errors import InputError
+from kernlab.findings import findings_frame
+from kernlab.hardware.architectures import find_architecture
+from kernlab.hardware.launch import MAX_REGISTERS
+from kernlab.hardware.occupancy import occupancy
+from kernlab.inputs import Input
+from kernlab.notices import progress
+from kernlab.ptx import ptxas
+from kernlab.ptx.estimate import estimate, register_cap
+from kernlab.ptx.logs import Usage, parse_log
+from kernlab.ptx.metrics import COUNTED, Kernel, measure
+from kernlab.ptx.module import parse
+from kernlab.ptx.rules import EXTRA_COLUMNS, Subject, check
+from kernlab.ptx.settings import Settings
+from kernlab.ptx.units import Unit, load
+
+ASSUMED_BLOCK_SIZE = 256
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_TEXT, _WHOLE, _MAYBE = "object", "int64", "Int64"
+COLUMNS = {
+    **dict.fromkeys(["file", "name", "demangled"], _TEXT),
+    "line": _WHOLE,
+    "arch": _TEXT,
+    "arch_known": "bool",
+    "regs_per_thread": _WHOLE,
+    "reg_source": _TEXT,
+    "shared_bytes": _WHOLE,
+    "dynamic_shared_bytes": _MAYBE,
+    "local_bytes": _WHOLE,
+    **dict.fromkeys(["spill_store_bytes", "spill_load_bytes"], _MAYBE),
+    **dict.fromkeys(["barriers", "block_size"], _WHOLE),
+    "occupancy": "float64",
+    "blocks_per_sm": _MAYBE,
+    "limiter": _TEXT,
+    **dict.fromkeys(["instructions", *COUNTED, "own_instructions"], _WHOLE),
+    "block_size_source": _TEXT,
+    "occupancy_assumed": "bool",
+    **dict.fromkeys(["regs_estimate", "regs_low", "regs_high", "peak_live", "peak_line"], _WHOLE),
+    **dict.fromkeys(["declared_shared_bytes", "declared_local_bytes"], _WHOLE),
+    "target": _TEXT,
+}
+
+
+class Tables(NamedTuple):
+    frame: pd.DataFrame
+    findings: pd.DataFrame
+    notes: pd.DataFrame
+    units: dict[str, Unit]
+
+
+class _Scan(NamedTuple):
+    """What is learnt of one file, perhaps on another machine."""
+
+    kernels: list[Kernel]
+    usages: dict[int, Usage]  # By the kernel's line.
+    notes: list[str]
+    worker: str
+
+
+def _scan(unit: Unit, settings: Settings) -> _Scan:
+    scan = _Scan([], {}, [], f"{socket.gethostname()}:{os.getpid()}")
+    jobs = []
+    try:
+        for module in parse(unit.text):
+            kernels = measure(module)
+            scan.kernels.extend(kernels)
+            if kernels and settings.runs_ptxas:
+                flags = [*(ptxas.DEBUG_FLAGS if module.is_debug else ()), *unit.ptxas_flags]
+                jobs.append((kernels, module.assembly(), settings.arch_for(module.target), flags))
+    except InputError as error:
+        raise InputError(error.cause, unit.name, error.line) from None
+    del module  # Its arrays need not wait for ptxas.
+    for kernels, text, arch, flags in jobs:
+        try:
+            log = ptxas.assemble(text, arch, flags, settings.time_limit_s)
+        except ptxas.PtxasFailed as failure:
+            if settings.needs_ptxas:
+                raise InputError(str(failure), unit.name) from None
+            scan.notes.append(str(failure))
+            continue
+        by_name = {usage.name: usage for usage in parse_log(log, unit.name)}
+        scan.usages.update({each.line: by_name[each.name] for each in kernels if each.name in by_name})
+    return scan
+
+
+def analyse(
+    files: Sequence[Unit | Input],
+    settings: Settings,
+    executor: Executor | None = None,
+    on_error: Callable[[InputError], object] | None = None,
+) -> Tables:
+    """With `on_error`, a file that cannot be read is passed to it and left out."""
+    subjects, notes, units = [], [], {}
+    for unit, scan in _scan_all(files, settings, executor, on_error):
+        units[unit.name] = unit
+        unmatched: Counter[str] = Counter()
+        for kernel in scan.kernels:
+            arch = settings.arch_for(kernel.target)
+            usage = scan.usages.get(kernel.line) or (
+                settings.logs and settings.logs.find(kernel.name, arch, unit.name)
+            )
+            if isinstance(usage, str):
+                unmatched[usage] += 1
+            subjects.append(
+                _describe(kernel, unit, arch, usage if isinstance(usage, Usage) else None, settings)
+            )
+            subjects[-1].worker = scan.worker
+        said = [*unit.notes, *scan.notes, *(f"{why} ({count(n, 'kernel')})" for why, n in unmatched.items())]
+        notes += [(unit.name, note) for note in said + ["It holds no kernel (`.entry`)"] * (not scan.kernels)]
+    _add_occupancy(subjects)
+    columns = COLUMNS | ({"worker": _TEXT} if executor else {})
+    frame = table({name: [getattr(subject, name) for subject in subjects] for name in columns}, columns)
+    found = [row for subject in subjects for row in check(subject, settings.thresholds)]
+    found.sort(key=lambda row: (-row["loop_depth"], row["code"]))
+    findings = findings_frame(found, EXTRA_COLUMNS)
+    findings["source_line"] = findings["source_line"].astype(_MAYBE)
+    return Tables(frame, findings, pd.DataFrame(notes, columns=["file", "message"]), units)
+
+
+def table(values: Mapping[str, list[Any]], types: Mapping[str, str]) -> pd.DataFrame:
+    """Typed columns from lists in which None is missing. Text gets pandas' own default type."""
+    typed = {
+        name: pd.array(values[name], kind) if kind == _MAYBE else np.array(values[name], kind)
+        for name, kind in types.items()
+    }
+    return pd.DataFrame(typed, copy=False)
+
+
+def _scan_all(
+    files: Sequence[Unit | Input],
+    settings: Settings,
+    executor: Executor | None,
+    on_error: Callable[[InputError], object] | None,
+) -> Iterator[tuple[Unit, _Scan]]:
+    def handle(error: InputError) -> None:
+        if on_error is None:
+            raise error
+        on_error(error)
+
+    sent = replace(settings, logs=None)
+    with ExitStack() as stack:
+        threads = CORES if settings.runs_ptxas else min(CORES, 2)  # More would only queue for the GIL.
+        pool = executor or stack.enter_context(ThreadPoolExecutor(threads))
+        jobs: list[tuple[Unit, Future[_Scan]]] = []
+        stack.callback(lambda: [future.cancel() for _, future in jobs])
+        names: Counter[str] = Counter()
+        for file in files:
+            try:
+                unit = load(file)
+            except InputError as error:
+                handle(error)
+                continue
+            names[unit.name] += 1
+            if names[unit.name] > 1:  # Pasted texts and compiled kernels can share a name.
+                unit = replace(unit, name=f"{unit.name} ({names[unit.name]})")
+            jobs.append((unit, pool.submit(_scan, unit, sent)))
+        for unit, future in progress(jobs, "ptxas" if settings.runs_ptxas else "PTX", unit="file"):
+            try:
+                yield unit, _outcome(future, unit, sent) if executor else future.result()
+            except InputError as error:
+                handle(error)
+
+
+def _outcome(future: "Future[_Scan]", unit: Unit, settings: Settings) -> _Scan:
+    try:
+        return future.result()
+    except InputError:
+        raise
+    except Exception as error:  # Each executor has its own exception for a worker that died.
+        scan = _scan(unit, settings)
+        scan.notes.append(f"Its worker failed ({type(error).__name__}), so it was read on this machine")
+        return scan
+
+
+def _describe(kernel: Kernel, unit: Unit, arch: str, usage: Usage | None, settings: Settings) -> Subject:
+    model, bounds = find_architecture(arch), kernel.bounds
+    threads = bounds.get(".reqntid") or bounds.get(".maxntid")
+    stated_cap = min([bounds.get(".maxnreg", MAX_REGISTERS), *_flag_caps(unit.ptxas_flags)])
+    cap = register_cap(model, threads, bounds.get(".minnctapersm", 1), stated_cap)
+    guess = estimate(
+        kernel.peak_demand,
+        kernel.counts["instructions"],
+        cap,
+        is_open=kernel.is_open,
+        takes_cap=kernel.sets_registers,
+    )
+    origins = {
+        "given": settings.block_size,
+        "required": bounds.get(".reqntid"),
+        "launch bounds": threads,
+        "assumed": ASSUMED_BLOCK_SIZE,
+    }
+    block_size_source, block_size = next((name, size) for name, size in origins.items() if size)
+    dynamic = unit.dynamic_shared.get(kernel.name)
+    if dynamic is None:
+        dynamic = settings.dynamic_shared_bytes if kernel.has_dynamic_shared else 0
+    subject = Subject(
+        kernel=kernel,
+        model=model,
+        estimate=guess,
+        file=unit.name,
+        name=kernel.name,
+        demangled=kernel.demangled,
+        line=kernel.line,
+        arch=arch,
+        target=kernel.target,
+        arch_known=model is not None,
+        regs_per_thread=guess.registers,
+        regs_estimate=guess.registers,
+        regs_low=guess.low,
+        regs_high=guess.high,
+        reg_source="estimate",
+        shared_bytes=kernel.shared_bytes,
+        declared_shared_bytes=kernel.shared_bytes,
+        dynamic_shared_bytes=dynamic,
+        local_bytes=kernel.local_bytes,
+        declared_local_bytes=kernel.local_bytes,
+        barriers=kernel.barriers,
+        block_size=block_size,
+        block_size_source=block_size_source,
+        occupancy_assumed=block_size_source == "assumed" or dynamic is None,
+        own_instructions=kernel.own_instructions,
+        peak_live=kernel.peak_live,
+        peak_line=kernel.sites["peak"].lines[0],
+        **kernel.counts,
+        **dict.fromkeys(["spill_store_bytes", "spill_load_bytes", "own_spill_bytes"]),
+        **dict.fromkeys(["occupancy", "blocks_per_sm", "limiter", "refusal"]),
+    )
+    if usage:
+        _take_measured(subject, usage)
+    return subject
+
+
+def _flag_caps(flags: Sequence[str]) -> list[int]:
+    return [int(cap) for cap in re.findall(r"-maxrregcount[= ](\d+)", " ".join(flags))]
+
+
+def _take_measured(subject: Subject, usage: Usage) -> None:
+    subject.regs_per_thread, subject.reg_source = usage.registers, "ptxas"
+    subject.shared_bytes = usage.shared
+    subject.barriers = subject.barriers if usage.barriers is None else usage.barriers
+    if own := usage.frame_of(subject.name):
+        frames = [own, *filter(None, map(usage.frame_of, subject.kernel.callees))]
+        subject.local_bytes, subject.spill_store_bytes, subject.spill_load_bytes = map(
+            sum, zip(*frames, strict=True)
+        )
+        subject.own_spill_bytes = own.spill_stores + own.spill_loads
+    if usage.stack is not None:  # ptxas leaves it out when it is 0, or recursion makes it unknown.
+        subject.local_bytes = usage.stack
+
+
+def _add_occupancy(subjects: list[Subject]) -> None:
+    if not (known := [subject for subject in subjects if subject.model]):
+        return
+    names = ("block_size", "regs_per_thread", "shared_bytes", "dynamic_shared_bytes", "barriers")
+    inputs: dict[str, Any] = {name: [getattr(each, name) or 0 for each in known] for name in names}
+    answers = occupancy([each.arch for each in known], **inputs)
+    columns = (answers[name].tolist() for name in ("occupancy", "blocks_per_sm", "limiter", "reason"))
+    for subject, share, blocks, limiter, reason in zip(known, *columns, strict=True):
+        subject.occupancy, subject.blocks_per_sm, subject.limiter = share, blocks, limiter
+        subject.refusal = None if blocks else reason

@@ -1,0 +1,110 @@
+"""What a kernel reaches through calls, and the shared and local memory that comes with it."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from kernlab.errors import InputError
+from kernlab.ptx.module import Module, Variable, round_up
+from kernlab.ptx.opcodes import Trait
+
+MAX_CALLS_FOLLOWED = 5_000_000  # For all the kernels of a module together.
+POINTER = "a function pointer"
+_DEEPEST_LOOP = 4  # Where recursion through a loop stops adding depth.
+
+
+class Reach(NamedTuple):
+    functions: dict[int, int]  # The kernel first. For each, the loops around the calls that lead to it.
+    callees: list[str]  # The names of all that they call, with a body or without.
+    is_open: bool  # Some call goes through a pointer, or to a function of another module.
+
+
+class CallGraph:
+    def __init__(self, module: Module) -> None:
+        self._module, self._followed = module, 0
+        bodies = {f.symbol: at for at, f in enumerate(module.functions) if not f.is_kernel}
+        at, symbols = module.naming(list(module.declared))
+        is_call = module.traits[at] & Trait.CALL != 0
+        taken = module.in_tables.union(symbols[~is_call].tolist())
+        self._pointed_to = [function for symbol, function in bodies.items() if symbol in taken]
+
+        # For each function, its callees' symbols (0 for a pointer) and the deepest loop that calls each.
+        self._callees: dict[int, dict[int, int]] = defaultdict(dict)
+        every = module.having(Trait.CALL)
+        callee = np.zeros(len(every), int)
+        callee[every.searchsorted(at[is_call])] = symbols[is_call]
+        calls = np.stack([module.function[every], callee, module.flow.loop_depth[every]], axis=1)
+        for caller, symbol, depth in calls.tolist():
+            self._callees[caller][symbol] = max(self._callees[caller].get(symbol, 0), depth)
+        self._bodies = bodies
+
+        self._declares: dict[int | None, list[int]] = defaultdict(list)
+        by_name = defaultdict(list)
+        for position, variable in enumerate(module.shared):
+            self._declares[variable.owner].append(position)
+            by_name[variable.owner, variable.symbol].append(position)
+        self._names: dict[int, list[int]] = defaultdict(list)
+        at, symbols = module.naming([variable.symbol for variable in module.shared])
+        for function, symbol in set(zip(module.function[at].tolist(), symbols.tolist(), strict=True)):
+            self._names[function] += by_name.get((function, symbol)) or by_name.get((None, symbol), [])
+        dynamic = [variable.alignment for variable in module.shared if _is_dynamic(variable)]
+        self._end_alignment = max(16, *dynamic) if dynamic else 1
+
+    def _targets(self, symbol: int) -> list[int]:
+        return [self._bodies[symbol]] if symbol in self._bodies else [] if symbol else self._pointed_to
+
+    def reach(self, kernel: int) -> Reach:
+        depths, called, waiting = {kernel: 0}, {}, [kernel]
+        while waiting:
+            caller = waiting.pop()
+            for symbol, loops in self._callees.get(caller, {}).items():
+                called[symbol] = self._module.declared.get(symbol, POINTER)
+                depth, targets = min(depths[caller] + loops, _DEEPEST_LOOP), self._targets(symbol)
+                self._followed += len(targets) or 1
+                for target in targets:
+                    if depths.get(target, -1) < depth:
+                        depths[target] = depth
+                        waiting.append(target)
+            if self._followed > MAX_CALLS_FOLLOWED:
+                raise InputError(f"has kernels that together reach over {MAX_CALLS_FOLLOWED:,} calls")
+        return Reach(depths, list(called.values()), not called.keys() <= self._bodies.keys())
+
+    def deepest_path(self, kernel: int, costs: list[int]) -> int:
+        """The largest sum of functions' costs along a chain of calls. Recursion counts once."""
+        below: dict[int, int] = {}
+        waiting = [(kernel, False)]
+        while waiting:
+            function, is_ready = waiting.pop()
+            targets = [each for symbol in self._callees.get(function, ()) for each in self._targets(symbol)]
+            if is_ready:
+                below[function] = costs[function] + max((below[each] for each in targets), default=0)
+            elif function not in below:
+                below[function] = 0
+                waiting += [(function, True), *((each, False) for each in targets if each not in below)]
+        return below[kernel]
+
+    def shared_memory(self, reach: Reach) -> tuple[int, bool]:
+        """Static bytes as ptxas lays them out, and whether the kernel names dynamic shared memory.
+
+        The order of placing is observed behaviour of ptxas 13.
+        """
+        module = self._module
+        named = {position for function in reach.functions for position in self._names.get(function, ())}
+        declared = {position for function in reach.functions for position in self._declares.get(function, ())}
+
+        def order(position: int) -> tuple[int, int]:
+            variable = module.shared[position]
+            holder = variable if variable.owner is None else module.functions[variable.owner]
+            return 2 if position not in named else 0 if holder.linkage == ".visible" else 1, position
+
+        size = 0
+        for variable in (module.shared[position] for position in sorted(named | declared, key=order)):
+            if not _is_dynamic(variable):
+                size = round_up(size, variable.alignment) + variable.size
+        is_dynamic = any(_is_dynamic(module.shared[position]) for position in named)
+        return round_up(size, self._end_alignment), is_dynamic
+
+
+def _is_dynamic(variable: Variable) -> bool:
+    return not variable.size

@@ -1,0 +1,211 @@
+"""The charts of PTX results. Those that a widget shows keep their artists, and can be pointed elsewhere."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from kernlab.display.axes import FONT_SIZE, label, legend, plain, prepare, say_empty
+from kernlab.display.text import percent, show
+from kernlab.display.theme import BLUE, GREEN, INK, ORANGE, PURPLE, RED, TEAL, TONES
+from kernlab.findings import TONES as SEVERITY_TONES
+from kernlab.ptx.code import Code
+from kernlab.ptx.opcodes import ACCESSES, MIX
+from kernlab.ptx.summary import short_name
+
+Row = Mapping[str, Any]
+
+MOST_BARS = 16
+_POINTS = 600  # About one for each pixel; each is the highest of those it stands for.
+_LIMITER_COLOURS = {"registers": ORANGE, "shared memory": PURPLE, "barriers": TEAL, "block size": BLUE}
+_SMALL: dict[str, Any] = {"color": INK, "size": FONT_SIZE - 0.5}
+
+
+def _bars(ax: Axes | None, names: Sequence[str]) -> Axes:
+    """Axes with a labelled row for each name, the first on top."""
+    ax = prepare(ax, (8.0, 1.3 + 0.27 * max(len(names), 2)))
+    ax.set_yticks(range(len(names)), [plain(short_name(name), 40) for name in names])
+    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.grid(axis="y", visible=False)
+    ax.grid(axis="x", color=INK, alpha=0.18, linewidth=0.6)
+    return ax
+
+
+def _key(ax: Axes, colours: Mapping[str, str]) -> None:
+    handles = [Patch(color=colour) for colour in colours.values()]
+    legend(ax, handles, list(colours), loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def plot_occupancy(frame: pd.DataFrame, ax: Axes | None) -> Axes:
+    known = frame.dropna(subset="occupancy")
+    shown = known.sort_values("occupancy", kind="stable").head(MOST_BARS)
+    ax = _bars(ax, shown["demangled"].tolist())
+    if shown.empty:
+        return say_empty(ax, "No kernel's occupancy is known")
+    causes = (
+        shown["limiter"].replace(["warps", "blocks"], "block size").where(shown["occupancy"] < 1, "nothing")
+    )
+    colours = {cause: _LIMITER_COLOURS.get(cause, GREEN) for cause in causes}
+    bars = ax.barh(range(len(shown)), shown["occupancy"], 0.62, color=[colours[cause] for cause in causes])
+    marks = np.where(shown["reg_source"] == "estimate", "≈", "")
+    texts = [f"{mark}{percent(share)}" for mark, share in zip(marks, shown["occupancy"], strict=True)]
+    ax.bar_label(bars, texts, padding=4, **_SMALL)
+    ax.set(xlim=(0, 1.1), xticks=np.linspace(0, 1, 5))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    part = f": the lowest {len(shown)} of {len(known):,}" * (len(known) > len(shown))
+    label(ax, f"Occupancy, by what limits it{part}", "≈ rests on estimated registers" * any(marks))
+    _key(ax, colours)
+    return ax
+
+
+class Mix:
+    """A bar for each kind of instruction that a kernel has most of."""
+
+    def __init__(self, ax: Axes, rows: int = 8) -> None:
+        self.ax = ax
+        ax.set_axis_off()
+        ax.set(xlim=(-0.62, 1.28), ylim=(rows - 0.4, -0.6))
+        label(ax, "Instruction mix")
+        self.bars = ax.barh(range(rows), 0, 0.62)
+        self.names = [ax.text(-0.04, row, "", ha="right", va="center", **_SMALL) for row in range(rows)]
+        self.values = [ax.text(0, row, "", va="center", **_SMALL) for row in range(rows)]
+
+    def show(self, kernel: Row) -> list[Artist]:
+        kinds = {name.replace("_accesses", " mem"): kernel[name] for name in [*MIX, *ACCESSES]}
+        ranked = sorted(kinds.items(), key=lambda pair: -pair[1])
+        for bar, name, value, (kind, n) in zip(self.bars, self.names, self.values, ranked, strict=False):
+            is_costly = kind in ("fp64", "local mem")
+            bar.set(
+                width=n / max(ranked[0][1], 1), color=RED if is_costly else TEAL if " mem" in kind else BLUE
+            )
+            bar.set_visible(n > 0)
+            name.set_text(kind if n else "")
+            value.set(x=bar.get_width() + 0.03, text=show(n) if n else "")
+        return [*self.bars, *self.names, *self.values]
+
+
+def plot_mix(kernel: Row, ax: Axes | None) -> Axes:
+    kinds = sum(kernel[name] > 0 for name in [*MIX, *ACCESSES])
+    chart = Mix(prepare(ax, (6.0, 0.8 + 0.27 * max(kinds, 4))), max(kinds, 4))
+    chart.show(kernel)
+    chart.ax.set_xlim(-0.25, 1.1)
+    label(chart.ax, f"Instruction mix of {plain(short_name(kernel['demangled']), 40)}")
+    return chart.ax
+
+
+def _envelope(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The corners of a step curve, with at most `_POINTS` steps."""
+    edges = np.unique(np.linspace(0, len(values), _POINTS + 1).astype(int))
+    heights = np.maximum.reduceat(values, edges[:-1]) if len(values) else values
+    return edges.repeat(2)[1:-1], heights.repeat(2)
+
+
+class Pressure:
+    """Live registers along the code, with its loops shaded, its findings marked, and perhaps a baseline."""
+
+    def __init__(self, ax: Axes) -> None:
+        self.ax = ax
+        label(ax, "Live registers along the code", "instruction (loops are shaded)")
+        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        ax.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+        self.loops = ax.add_collection(PolyCollection([], facecolor=INK, alpha=0.13, linewidth=0))
+        self.area = ax.add_collection(PolyCollection([], facecolor=BLUE, alpha=0.2, linewidth=0))
+        (self.baseline,) = ax.plot([], [], color=ORANGE, linewidth=1.1)
+        (self.curve,) = ax.plot([], [], color=BLUE, linewidth=1.3)
+        (self.cursor,) = ax.plot([], [], color=INK, linewidth=1, linestyle="--")
+        self.marks = ax.scatter([], [], 34, marker="v", zorder=3, clip_on=False, linewidths=0)
+        self.peak = ax.annotate("", (0, 0), (0, 9), textcoords="offset points", va="bottom", **_SMALL)
+
+    def show(
+        self,
+        code: Code | None,
+        findings: Sequence[Row] = (),
+        at: int | None = None,
+        baseline: Code | None = None,
+    ) -> list[Artist]:
+        none = np.zeros(0, int)
+        live, old = (each.live if each else none for each in (code, baseline))
+        length, top = max(len(live), len(old), 1), max(live.max(initial=0), old.max(initial=0), 3) * 1.3
+        self.ax.set(xlim=(0, length), ylim=(0, top))
+        x, y = _envelope(live)
+        self.curve.set_data(x, y)
+        self.baseline.set_data(*_envelope(old))
+        self.area.set_verts([np.column_stack([np.r_[0, x, len(live)], np.r_[0, y, 0]])])  # type: ignore[attr-defined]
+        x, in_loop = _envelope(np.minimum(code.loop_depth, 1) if code else none)
+        self.loops.set_verts([np.column_stack([np.r_[0, x, len(live)], np.r_[0, in_loop * top, 0]])])  # type: ignore[attr-defined]
+        self.cursor.set_data([] if at is None else [at + 0.5] * 2, [] if at is None else [0, top])
+        marked = [(code.position_of(line), f) for f in findings[::-1] for line in f["lines"]] if code else []
+        self.marks.set_offsets(np.array([(p + 0.5, live[p] + top * 0.04) for p, _ in marked]).reshape(-1, 2))
+        self.marks.set_facecolor([TONES[SEVERITY_TONES[finding["severity"]]] for _, finding in marked])
+        self.peak.set_text(f"peak {live[code.peak]}, line {code.lines[code.peak]}" if code else "")
+        if code:
+            self.peak.xy = (code.peak + 0.5, live[code.peak])
+            self.peak.set_horizontalalignment(("left", "center", "right")[code.peak * 3 // length])  # type: ignore[arg-type]
+        drawn = [self.loops, self.area, self.baseline, self.curve, self.cursor, self.marks, self.peak]
+        return [self.ax.xaxis, self.ax.yaxis, *drawn]
+
+    def name_sides(self) -> None:
+        legend(
+            self.ax,
+            [self.baseline, self.curve],
+            ["before", "after"],
+            loc="lower right",
+            bbox_to_anchor=(1, 1),
+            ncols=2,
+            borderaxespad=0,
+        )
+
+
+def plot_pressure(kernel: Row, code: Code, findings: Sequence[Row], ax: Axes | None) -> Axes:
+    chart = Pressure(prepare(ax, (8.0, 3.0)))
+    chart.show(code, findings)
+    chart.ax.title.set_text("")
+    label(
+        chart.ax, f"Live registers along {plain(short_name(kernel['demangled']), 48)}", chart.ax.get_xlabel()
+    )
+    return chart.ax
+
+
+def plot_change(frame: pd.DataFrame, changes: pd.DataFrame, metric: str | None, ax: Axes | None) -> Axes:
+    if metric is None:
+        ranked = changes.assign(usual=changes["metric"] == "registers/thread")
+        metric = next(iter(ranked.sort_values(["blocking", "usual"], ascending=False)["metric"]), "metric")
+    rows = changes[changes["metric"] == metric]
+    rows = rows.loc[(rows["after"] - rows["before"]).abs().sort_values(ascending=False).index[:MOST_BARS]]
+    ax = _bars(ax, frame.loc[rows["row"], "demangled"].tolist())
+    if rows.empty:
+        return say_empty(ax, f"No kernel's {metric} changed")
+    y, colours = np.arange(len(rows)), np.where(rows["regression"], RED, GREEN)
+    for offset, side, colour in ((-0.18, "before", INK), (0.18, "after", colours)):
+        bars = ax.barh(y + offset, rows[side], 0.34, color=colour)
+        ax.bar_label(bars, [show(value) for value in rows[side]], padding=3, color=INK, size=FONT_SIZE - 1.5)
+    ax.margins(x=0.08)
+    label(ax, f"{metric[0].upper()}{metric[1:]}, before and after")
+    _key(ax, {"before": INK} | {"worse" if colour == RED else "better": colour for colour in colours})
+    return ax
+
+
+def plot_caps(frame: pd.DataFrame, ax: Axes | None) -> Axes:
+    ax, built = prepare(ax, (8.0, 3.2)), frame.dropna(subset=["regs_per_thread", "occupancy"])
+    if built.empty:
+        return say_empty(ax, "No cap has a known occupancy")
+    spills = (built["spill_store_bytes"] + built["spill_load_bytes"]).to_numpy(float)
+    ax.plot(spills, built["occupancy"], color=INK, linewidth=0.8, alpha=0.6)
+    ax.scatter(spills, built["occupancy"], 42, np.where(spills > 0, RED, GREEN), zorder=3)
+    for (x, y), caps in built.groupby([spills, "occupancy"])["cap"]:
+        text = ", ".join("no cap" if cap == 255 else str(cap) for cap in caps)
+        ax.annotate(text, (x, y), (7, -3), textcoords="offset points", va="top", **_SMALL)
+    widest = max(spills.max(), 16)
+    ax.set(xlim=(-0.03 * widest, 1.1 * widest), ylim=(0, 1.06))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    label(
+        ax, "Occupancy against spills, for each register cap", "bytes of spill stores and loads", "occupancy"
+    )
+    return ax

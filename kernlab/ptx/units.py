@@ -1,0 +1,114 @@
+"""Whatever holds PTX, as text with what else is known of it: files, strings, Triton and CuPy kernels."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kernlab.errors import InputError
+from kernlab.inputs import Input, find_inputs
+from kernlab.ptx.nvrtc import compile_source
+from kernlab.signatures import format_of, wrong_kind
+
+DEFAULT_ARCH = "sm_80"
+_CUDA_KERNEL = re.compile(r"\b__global__\b")
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """The PTX of one file. A report keeps it, so that a rebuild cannot change what the report shows."""
+
+    name: str
+    text: bytes = field(repr=False)
+    folder: Path | None = None
+    dynamic_shared: Mapping[str, int] = field(default_factory=dict)  # Bytes, by kernel.
+    sources: Mapping[str, str] = field(default_factory=dict, repr=False)  # Text, by its name in `.file`.
+    ptxas_flags: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+
+def compiled(
+    text: str, name: str, arch: str | None, options: Sequence[str] = (), instances: Sequence[str] = ()
+) -> Unit:
+    ptx, warnings = compile_source(text, name, arch or DEFAULT_ARCH, options, instances)
+    notes = [line for line in warnings.splitlines() if re.search(r"\bwarning\b[^:]{0,20}:", line)]
+    if arch is None:
+        notes.append(f"Compiled for {DEFAULT_ARCH}, as no architecture was given")
+    cap = re.findall(r"-maxrregcount[= ](\d+)", " ".join(options))  # The PTX does not record it.
+    flags = [f"-maxrregcount={cap[-1]}"] if cap else []
+    return Unit(name, ptx.encode(), sources={name: text}, ptxas_flags=flags, notes=notes)
+
+
+def find_units(source: Any, arch: str | None) -> list[Unit | Input]:
+    """Files are left unread, as `Input`s for `load`."""
+    found: dict[object, Unit | Input] = {}
+    for each in _resolve(source, arch):
+        found.setdefault(each.path.resolve() if isinstance(each, Input) and each.path else each, each)
+    if not found:
+        raise InputError("no input was given")
+    return list(found.values())
+
+
+def _resolve(source: Any, arch: str | None) -> Iterator[Unit | Input]:
+    if isinstance(source, bytes):
+        yield Input("<text>", content=source)
+    elif isinstance(source, str) and "{" in source and ".version" in source:
+        yield Input.from_text(source)
+    elif isinstance(source, str) and "{" in source and _CUDA_KERNEL.search(source):
+        yield compiled(source, "kernel.cu", arch)
+    elif isinstance(getattr(source, "code", None), str):  # CuPy's RawKernel or RawModule.
+        instances = getattr(source, "name_expressions", None) or ()
+        options = [*getattr(source, "options", ()), *_cupy_headers(source.code)]
+        yield compiled(source.code, f"{getattr(source, 'name', 'module')}.cu", arch, options, instances)
+    elif isinstance(getattr(source, "asm", None), Mapping):  # Triton's CompiledKernel.
+        if "ptx" not in source.asm:
+            raise InputError("this Triton kernel has no PTX; it was not compiled for an NVIDIA GPU")
+        about = source.metadata
+        yield Unit(f"{about.name}.ptx", source.asm["ptx"].encode(), dynamic_shared={about.name: about.shared})
+    elif isinstance(source, Mapping):  # Numba's `inspect_asm()`.
+        yield from _resolve(list(source.values()), arch)
+    elif isinstance(source, tuple) and len(source) == 2 and type(source[1]).__module__.startswith("numba"):
+        yield from _resolve(source[0], arch)  # Numba's `compile_ptx()` also returns a type.
+    elif isinstance(source, list | tuple):
+        for each in source:
+            yield from _resolve(each, arch)
+    else:
+        yield from find_inputs(source, (".ptx",))
+
+
+def _cupy_headers(code: str) -> list[str]:
+    from importlib.util import find_spec
+
+    package = find_spec("cupy") if "cupy/" in code else None
+    return [f"-I{Path(package.origin).parent / '_core' / 'include'}"] if package and package.origin else []
+
+
+def load(file: Unit | Input) -> Unit:
+    if isinstance(file, Unit):
+        return file
+    if not format_of(file, "ptx"):
+        is_cuda = _CUDA_KERNEL.search(file.text)
+        hint = "it is CUDA source, for kl.compile_cuda" if is_cuda else "it has no `.version` directive"
+        hint = "it is a ptxas log, for ptxas= or --ptxas-report" if "ptxas info" in file.text else hint
+        raise wrong_kind(file, "ptx", hint)
+    text = file.text.encode()
+    file.release()
+    if file.path is None:
+        return Unit(file.name, text)
+    return Unit(file.name, text, file.path.resolve().parent, _triton_metadata(file.path.with_suffix(".json")))
+
+
+def _triton_metadata(path: Path) -> dict[str, int]:
+    """Triton saves NAME.json beside NAME.ptx. Any other tool's file of that name is no concern of ours."""
+    if not path.is_file():
+        return {}
+    file = Input(str(path), path)
+    if b"num_warps" not in file.data.replace(b"\0", b""):
+        return {}
+    about = file.json()
+    if not (isinstance(about, dict) and isinstance(about.get("name"), str) and "shared" in about):
+        return {}
+    if type(about["shared"]) is not int or not 0 <= about["shared"] < 1 << 40:
+        raise file.error(f"has {about['shared']!r} for `shared`, which is not a number of bytes")
+    return {about["name"]: about["shared"]}
