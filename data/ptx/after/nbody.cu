@@ -39,7 +39,7 @@ advance(float4 *__restrict__ bodies, float4 *__restrict__ speeds, const float4 *
 }
 
 // The first few radial moments of the mass: the sum of m * r^k for each k.
-constexpr int ORDERS = 16;
+constexpr int ORDERS = 9;
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 moments(float *__restrict__ total, const float4 *__restrict__ bodies, int n) {
