@@ -15,6 +15,7 @@ _HOMES = {
     "gpus": "hardware.gpus",
     "read_ptx": "ptx.report",
     "PtxReport": "ptx.report",
+    "PtxDiff": "ptx.report",
     "compile_cuda": "ptx.report",
     "compare": "numerics.comparison",
     "assert_close": "numerics.comparison",

@@ -37,11 +37,11 @@ class Input:
     def from_text(cls, text: str, name: str = "<text>") -> "Input":
         return cls(name, content=text.encode(errors="replace"))
 
-    def open(self) -> IO[bytes]:
+    def open(self, whole: bool = True) -> IO[bytes]:
         """The bytes as a stream, for a reader that never needs them all at once."""
         try:
             if self.content is None and self.path and self.path.is_file():
-                self._check_size(self.path.stat().st_size)
+                self._check_size(self.path.stat().st_size if whole else 0)
                 return self.path.open("rb")
             if self.content is None and self.path:  # A pipe can be read only once.
                 with self.path.open("rb") as pipe:
@@ -60,7 +60,7 @@ class Input:
     @cached_property
     def start(self) -> bytes:
         """The first of the bytes."""
-        with self.open() as file:
+        with self.open(whole=False) as file:
             return file.read(HEAD_BYTES)
 
     @cached_property

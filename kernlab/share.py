@@ -1,7 +1,7 @@
 """`kernlab report`: one page from any mix of files."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ from kernlab.errors import InputError
 from kernlab.inputs import Input, find_inputs
 from kernlab.notices import notify
 from kernlab.result import Result, write_page
-from kernlab.signatures import SIGNATURES, domains_of
+from kernlab.signatures import SIGNATURES, domains_of, first_match
+from kernlab.signatures.ptx import PTXAS_LOG
 
 _TITLES = {"ptx": "PTX", "gemm": "GEMM sweep", "verification": "Verification", "ir": "Kernel IR"}
 
@@ -20,8 +21,10 @@ def write_report(sources: Sequence[str], output: Path, *, run_ptxas: bool = True
     """A section for each kind of file. A file of two kinds, such as a ckProfiler log, is in both."""
     files = find_inputs(sources)
     kinds, logs, skipped = _sort(file for file in files if not _is_earlier_page(file, output))
+    if logs and "ptx" not in kinds:
+        skipped += [log.name for log in logs]
     if not kinds:
-        raise InputError("none of the files is of a kind that kernlab reads")
+        raise InputError("a ptxas log needs its PTX" if logs else "no file is of a kind that kernlab reads")
     readers = {
         "ptx": lambda found: kl.read_ptx(found, ptxas=logs or (None if run_ptxas else False)),
         "gemm": lambda found: kl.read_gemm(found, **gemm_hints),
@@ -36,7 +39,7 @@ def write_report(sources: Sequence[str], output: Path, *, run_ptxas: bool = True
     ]
     write_page(sections, output)
     if skipped:
-        notify(f"skipped, as kernlab does not read them: {join(names[name] for name in skipped)}")
+        notify(f"skipped {join(names[name] for name in skipped)}")
 
 
 def _is_earlier_page(file: Input, output: Path) -> bool:
@@ -48,19 +51,19 @@ def _is_earlier_page(file: Input, output: Path) -> bool:
     return True
 
 
-def _sort(files: Any) -> tuple[dict[str, list[Input]], list[Input], list[str]]:
+def _sort(files: Iterable[Input]) -> tuple[dict[str, list[Input]], list[Input], list[str]]:
     """The files of each domain, saved ptxas logs, and the names of a folder's other files."""
     kinds: dict[str, list[Input]] = defaultdict(list)
     logs, skipped = [], []
     for file in files:
-        domains = domains_of(file)
-        for domain in domains:
-            kinds[domain].append(file)
-        if not domains:
-            if file.in_folder:
-                skipped.append(file.name)
-            else:
-                known = join((what for what, _ in SIGNATURES.values())).replace(" and ", " or ")
-                raise file.error(f"is not {known}")
+        if domains := domains_of(file):
+            for domain in domains:
+                kinds[domain].append(file)
+        elif first_match(file, {"log": PTXAS_LOG}):
+            logs.append(file)
+        elif file.in_folder:
+            skipped.append(file.name)
+        else:
+            raise file.error(f"is not {' or '.join(what for what, _ in SIGNATURES.values())}")
         file.release()
     return kinds, logs, skipped

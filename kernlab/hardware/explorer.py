@@ -131,6 +131,7 @@ class WhatIf(Explorer):
         """What the kernel's own figures leave open, for as long as the user has not set it."""
         kernel, opened = self._kernel, settings_of(self._kernel)
         doubts = {
+            "block_size": kernel.get("block_size_source") == "assumed" and "the block size is assumed",
             "regs_per_thread": kernel.get("reg_source") == "estimate" and "the register count is an estimate",
             "shared_bytes": is_missing(kernel.get("dynamic_shared_bytes", 0))
             and "dynamic shared memory is taken as 0",

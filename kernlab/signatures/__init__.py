@@ -1,7 +1,7 @@
 """How formats are recognised: by content, never by file name. A file can match several."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from kernlab.errors import InputError
 from kernlab.inputs import Input, Source, find_inputs
@@ -23,13 +23,20 @@ def format_of(file: Input, domain: str) -> str | None:
     """The first of a domain's formats that `file` matches."""
     if kind := saved_kind(file):
         return SAVED if kind == domain else None
-    patterns = SIGNATURES[domain][1]
+    return first_match(file, SIGNATURES[domain][1])
 
-    def first_match(text: str) -> str | None:
+
+def first_match(file: Input, patterns: Mapping[str, str]) -> str | None:
+    def match(text: str) -> str | None:
         return next((name for name, pattern in patterns.items() if re.search(pattern, text, re.M)), None)
 
-    # The head settles nearly every file, and spares a large one from being searched once per format.
-    return first_match(file.head) or (first_match(file.text) if file.text is not file.head else None)
+    try:
+        # The head settles nearly every file, and spares a large one from being searched once per format.
+        return match(file.head) or (match(file.text) if file.text is not file.head else None)
+    except InputError:
+        if file.in_folder:  # A folder may hold empty, binary and huge files that are nothing to do with us.
+            return None
+        raise
 
 
 def domains_of(file: Input) -> list[str]:
@@ -56,13 +63,7 @@ def recognised(
     files = find_inputs(source)
     passed_over = 0
     for file in files:
-        try:
-            name = format_of(file, domain)
-        except InputError:
-            if not file.in_folder or file.path is None or _is_ours(file):
-                raise
-            name = None
-        if name:
+        if name := format_of(file, domain):
             yield file, name
         elif file.in_folder:
             skipped.append(file.name)
@@ -72,8 +73,3 @@ def recognised(
         file.release()
     if passed_over == len(files):
         raise InputError(f"no file in the folder is {SIGNATURES[domain][0]}", str(source))
-
-
-def _is_ours(file: Input) -> bool:
-    """A damaged saved result must not be passed over as if it were a stranger."""
-    return file.name.endswith(".kernlab")
