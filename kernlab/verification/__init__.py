@@ -1,0 +1,1 @@
+"""Whole-model checks: other tools' reports, and runs of `kl.verify`."""

@@ -1,0 +1,198 @@
+"""Charts of one run and of many. Those that a widget steps through keep their artists."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, PercentFormatter
+
+from kernlab.display.axes import FONT_SIZE, label, legend, plain, say_empty
+from kernlab.display.text import show, times
+from kernlab.display.theme import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SERIES
+from kernlab.verification.report import fast_p, outcome
+from kernlab.verification.tables import ERROR, FAIL, INCONCLUSIVE, PASS
+
+_LOOKS = {
+    PASS: (GREEN, "o"),
+    "PASS, but slower": (ORANGE, "v"),
+    FAIL: (RED, "X"),
+    ERROR: (PURPLE, "s"),
+    INCONCLUSIVE: (INK, "D"),
+}
+_DASHED = {"color": INK, "linewidth": 0.9, "linestyle": (0, (4, 3))}
+_NAMED_LAYERS = 3
+
+
+def _log_scale(values: np.ndarray, axis: Any, words: Any, include: float | None = None) -> np.ndarray:
+    """Positions on a logarithmic axis, which gets a place at its low end for 0 and one for "not measured"."""
+    with np.errstate(all="ignore"):
+        places = np.log10(values)
+    known = np.append(places[np.isfinite(places)], [] if include is None else np.log10(include))
+    low, high = (known.min(), known.max()) if known.size else (0.0, 0.0)
+    pad = max(0.08 * (high - low), 0.1 if include else 0.5)
+    low, high = low - pad, high + pad
+    ticks = LogLocator(subs=(1, 2, 5) if high - low < 2.5 else (1,), numticks=7).tick_values(
+        10.0 ** max(low, -290), 10.0 ** min(high, 290)
+    )
+    if high - low < 0.7:
+        ticks = np.array([0.5, 0.67, 0.8, 1, 1.25, 1.5, 2, 3]) if include else ticks
+    labels = {
+        at: words(tick) for tick in ticks if known.size and 0 < tick and low <= (at := np.log10(tick)) <= high
+    }
+    gap = (high - low) / 7
+    for text, chosen in (("0", values == 0), ("not\nmeasured", ~(values >= 0))):
+        if chosen.any():
+            low -= gap
+            places[chosen], labels[low + gap / 2] = low + gap / 2, text
+    if (endless := np.isposinf(values)).any():
+        high += gap
+        places[endless], labels[high - gap / 2] = high - gap / 2, "∞"
+    axis.set_ticks(list(labels), list(labels.values()))
+    getattr(axis.axes, f"set_{axis.axis_name}lim")(low, high)
+    return places
+
+
+def _ratio(value: float) -> str:
+    return f"{show(value)}×"
+
+
+class Overview:
+    """Speed-up against error, a point for each run. `mark` rings one."""
+
+    def __init__(self, ax: Axes, frame: pd.DataFrame) -> None:
+        self.x = _log_scale(frame["max_abs_error"].to_numpy(), ax.xaxis, lambda value: show(float(value)))
+        self.y = _log_scale(frame["speedup"].to_numpy(), ax.yaxis, _ratio, include=1)
+        # Runs that lack a figure would all fall on one spot.
+        spread = (np.arange(len(frame)) * 0.618034 + 0.5) % 1 - 0.5
+        for places, column, (low, high) in (
+            (self.x, "max_abs_error", ax.get_xlim()),
+            (self.y, "speedup", ax.get_ylim()),
+        ):
+            if (missing := frame[column].isna().to_numpy()).sum() > 1:
+                places[missing] += spread[missing] * (high - low) / 12
+            spread = (np.arange(len(frame)) * 0.754878 + 0.5) % 1 - 0.5
+        rows = frame[["verdict", "speedup", "speedup_low", "speedup_high"]].to_dict("records")
+        outcomes = np.array([outcome(row)[0] for row in rows])
+        with np.errstate(all="ignore"):
+            ax.vlines(
+                self.x, np.log10(frame["speedup_low"]), np.log10(frame["speedup_high"]), INK, linewidth=0.9
+            )
+        self.points = {
+            name: ax.plot(
+                self.x[chosen],
+                self.y[chosen],
+                marker,
+                color=colour,
+                alpha=0.85,
+                markeredgewidth=0,
+                markersize=7,
+            )[0]
+            for name, (colour, marker) in _LOOKS.items()
+            if (chosen := outcomes == name).any()
+        }
+        ax.axhline(0, **_DASHED)
+        (self.ring,) = ax.plot([], [], "o", color=BLUE, fillstyle="none", markersize=15, markeredgewidth=1.6)
+        names = [f"{name} ({np.sum(outcomes == name):,})" for name in self.points]
+        legend(ax, self.points.values(), names, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2)
+        label(ax, "Speed-up against error", "largest error at the model's output", "speed-up")
+
+    def mark(self, at: int) -> list[Artist]:
+        self.ring.set_data([self.x[at]], [self.y[at]])
+        return [self.ring]
+
+
+def draw_layers(ax: Axes, layers: pd.DataFrame) -> Axes:
+    """Each replaced layer's error over its tolerance, in the order in which the model calls them."""
+    if layers.empty:
+        return say_empty(ax, "No layer was checked in this run.")
+    heights = _log_scale(
+        layers["error_over_tolerance"].to_numpy(), ax.yaxis, lambda value: show(float(value)), 1
+    )
+    order, kernels = np.arange(len(layers)), layers["kernel"].unique()
+    handles: list[Line2D] = []
+    for at, kernel in enumerate(kernels):
+        own = (layers["kernel"] == kernel).to_numpy(bool)
+        handles += ax.plot(order[own], heights[own], "o", color=SERIES[at % (len(SERIES) - 1)], markersize=5)
+    bad = np.flatnonzero(layers["verdict"].isin([FAIL, ERROR]))
+    ax.plot(order[bad], heights[bad], "o", color=RED, fillstyle="none", markersize=11, clip_on=False)
+    for at in bad[: _NAMED_LAYERS if len(bad) <= _NAMED_LAYERS else 1]:
+        left = at > len(layers) / 2
+        look = {
+            "ha": "right" if left else "left",
+            "va": "center",
+            "color": RED,
+            "size": FONT_SIZE,
+            "textcoords": "offset points",
+        }
+        ax.annotate(plain(layers["layer"].iloc[at], 40), (at, heights[at]), (-10 if left else 10, 0), **look)  # type: ignore[arg-type]
+    ax.axhline(0, **_DASHED)
+    ticks = order[:: -(-len(layers) // 6)]
+    ax.set_xticks(ticks, [plain(name, 18) for name in layers["layer"].iloc[ticks]])
+    legend(
+        ax,
+        handles[:12],
+        [plain(name, 24) for name in kernels[:12]],
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        handletextpad=0.2,
+    )
+    label(
+        ax,
+        "Each layer against its original: above 1 is wrong",
+        "layers, in the order of their calls",
+        "error / tolerance",
+    )
+    return ax
+
+
+def draw_speed(ax: Axes, row: dict[str, Any], kernels: pd.DataFrame) -> Axes:
+    """The model's speed-up beside each kernel's own. Bars start at 1."""
+    claimed = "" if row["tool"] == "kernlab" else ", as claimed"
+    bars = [("whole model", row["speedup"]), ("Amdahl's prediction", row["amdahl_speedup"])]
+    bars += [
+        (f"{plain(name, 32)}{claimed}", value)
+        for name, value in kernels[["kernel", "speedup"]].head(14).to_numpy()
+    ]
+    bars = [(name, value) for name, value in bars if 0 < value < np.inf]
+    if not bars:
+        return say_empty(ax, "This run was not timed against its reference.")
+    names, values = zip(*bars, strict=True)
+    lengths = np.log10(values)
+    drawn = ax.barh(
+        range(len(bars)), lengths, 0.6, color=[GREEN if each >= 0 else ORANGE for each in lengths]
+    )
+    for name, bar in zip(names, drawn, strict=True):
+        bar.set_alpha(1 if name == "whole model" else 0.5)
+    ax.bar_label(drawn, [times(value) for value in values], padding=4, color=INK, fontsize=FONT_SIZE)
+    reach = 1.25 * max(np.abs(lengths).max(), 0.05)
+    ax.set(xlim=(-reach, reach), ylim=(max(len(bars), 3) - 0.5, -0.5))
+    ax.set_yticks(range(len(bars)), names)
+    ax.set_xticks([-reach / 2, 0, reach / 2], ["slower", "1×", "faster"])
+    ax.tick_params(length=0)
+    ax.grid(False)
+    ax.axvline(0, color=INK, linewidth=0.9)
+    label(ax, "Speed-up over the reference")
+    return ax
+
+
+def draw_fast_p(ax: Axes, frame: pd.DataFrame) -> Axes:
+    """The share of runs that are right and more than p times as fast, for every p."""
+    speedups = np.sort(frame.loc[frame["verdict"] == PASS, "speedup"].dropna().to_numpy())
+    if not speedups.size:
+        return say_empty(ax, "No right run has a speed-up. KernelBench's results need `baseline=`.")
+    edges = np.concatenate([[min(speedups[0], 1) / 1.5], speedups, [max(speedups[-1], 1) * 1.5]])
+    ax.step(
+        _log_scale(edges, ax.xaxis, _ratio, 1),
+        np.append(np.arange(speedups.size, -1, -1), 0) / len(frame),
+        where="post",
+        color=BLUE,
+    )
+    ax.axvline(0, **_DASHED)
+    ax.plot(0, fast_p(frame, 1), "o", color=BLUE)
+    ax.set_ylim(0, None)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    label(ax, "fast_p: right, and more than p times as fast", "p", "share of runs")
+    return ax

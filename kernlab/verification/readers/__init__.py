@@ -1,0 +1,1 @@
+"""One reader for each tool. Each turns a file into `Run` records."""

@@ -1,0 +1,173 @@
+"""Walking a model, its inputs or its outputs as a graph of named parts."""
+
+import functools
+import sys
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping
+from numbers import Number
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+
+from kernlab.errors import InputError
+from kernlab.numerics.arrays import library_of
+
+ABSENT: Any = object()
+MAX_OBJECTS = 2_000_000
+SCALARS = (Number, str, bytes, type(None))
+_REGISTERS = ("_modules", "_parameters", "_buffers")  # Where a torch module keeps its attributes.
+_LIBRARIES = sys.stdlib_module_names | {
+    "cupy",
+    "IPython",
+    "matplotlib",
+    "numba",
+    "numpy",
+    "pandas",
+    "torch",
+    "triton",
+}
+
+
+class Slot(NamedTuple):
+    """A place that holds a value: an item, or an attribute. `outer` is the slot of a holder that is a tuple."""
+
+    holder: Any
+    key: Any
+    outer: "Slot | None" = None
+
+    def get(self) -> Any:
+        holder = self.outer.get() if self.outer else self.holder
+        if isinstance(holder, Mapping):
+            return holder.get(self.key, ABSENT)
+        return getattr(holder, self.key, ABSENT) if isinstance(self.key, str) else holder[self.key]
+
+    def put(self, value: Any) -> None:
+        if self.outer:
+            items = list(self.outer.get())
+            items[self.key] = value
+            whole = all(a is b for a, b in zip(items, self.holder, strict=True))
+            self.outer.put(self.holder if whole else tuple.__new__(type(self.holder), items))
+        elif value is ABSENT:
+            self.holder.pop(self.key, None)
+        elif isinstance(self.key, str) and not isinstance(self.holder, Mapping):
+            object.__setattr__(self.holder, self.key, value)
+        else:
+            self.holder[self.key] = value  # type: ignore[index]
+
+
+class Node(NamedTuple):
+    path: str
+    value: Any
+    slot: Slot
+    parent: "Node | None"
+
+    def ancestors(self) -> Iterator["Node"]:
+        node = self.parent
+        while node:
+            yield node
+            node = node.parent
+
+
+def is_module(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch.nn"), "Module", ()))
+
+
+def is_array(value: Any) -> bool:
+    return library_of(value) is not None and not isinstance(value, SCALARS)
+
+
+def has_attributes(value: Any) -> bool:
+    """Whether `value` is an object of the user's, and no library's machinery."""
+    if isinstance(value, type | ModuleType) or is_array(value):
+        return False
+    package = str(type(value).__module__).partition(".")[0]
+    return package not in _LIBRARIES or isinstance(value, SimpleNamespace) or is_module(value)
+
+
+def slot_names(value: Any) -> list[str]:
+    declared = (vars(cls).get("__slots__", ()) for cls in type(value).__mro__)
+    names = (name for each in declared for name in ([each] if isinstance(each, str) else each))
+    return [name for name in names if not name.startswith("__")]
+
+
+def walk(root: Slot, visits: int = 1, enter: Any = lambda node: True) -> Iterator[Node]:
+    """Everything reachable from `root`, parents first. A shared object is entered `visits` times."""
+    stack, entered = [Node("", root.get(), root, None)], Counter[int]()
+    for _ in range(MAX_OBJECTS):
+        if not stack:
+            return
+        node = stack.pop()
+        yield node
+        value = node.value
+        if isinstance(value, SCALARS) or entered[id(value)] >= visits or not enter(node):
+            continue
+        if entered[id(value)] and any(outer.value is value for outer in node.ancestors()):
+            continue
+        entered[id(value)] += 1
+        for name, slot in reversed(list(_slots_of(node))):
+            if (child := _held(slot)) is not ABSENT:
+                stack.append(Node(".".join(filter(None, [node.path, name])), child, slot, node))
+    raise InputError(f"the model or its data holds more than the limit of {MAX_OBJECTS:,} Python objects")
+
+
+def nodes(value: Any, **options: Any) -> Iterator[Node]:
+    return walk(Slot([value], 0), **options)
+
+
+def _held(slot: Slot) -> Any:
+    try:
+        return slot.holder[slot.key] if slot.outer else slot.get()
+    except ValueError:  # A closure's variable that has no value yet.
+        return ABSENT
+
+
+def _slots_of(node: Node) -> Iterator[tuple[str, Slot]]:
+    value = node.value
+    if isinstance(value, Mapping):
+        yield from ((str(key), Slot(value, key)) for key in value)
+    elif isinstance(value, list | tuple | deque):
+        outer = node.slot if isinstance(value, tuple) else None
+        names = getattr(value, "_fields", None) or map(str, range(len(value)))
+        yield from ((name, Slot(value, at, outer)) for at, name in enumerate(names))
+    elif type(value) in (MethodType, FunctionType, functools.partial):
+        if all(map(_is_function, node.ancestors())):  # A function is a model only at the top.
+            yield from _variables(value)
+    elif has_attributes(value):
+        own = getattr(value, "__dict__", {})
+        for name, held in own.items():
+            if name in _REGISTERS and isinstance(held, dict):
+                yield from ((key, Slot(held, key)) for key in held)
+            elif not (name.endswith(("_hooks", "_hooks_with_kwargs", "_called")) and is_module(value)):
+                yield name, Slot(own, name)
+        yield from ((name, Slot(value, name)) for name in slot_names(value))
+
+
+def _is_function(node: Node) -> bool:
+    return type(node.value) in (FunctionType, functools.partial)
+
+
+def _variables(function: Any) -> Iterator[tuple[str, Slot]]:
+    """What a function works on: a method's object, or the variables that a function uses."""
+    if isinstance(function, MethodType):
+        yield "", Slot([function.__self__], 0)
+    elif isinstance(function, functools.partial):
+        yield "", Slot([function.func], 0)
+        yield from (
+            (name, Slot([value], 0)) for name, value in zip("0123456789", function.args, strict=False)
+        )
+        yield from ((name, Slot(function.keywords, name)) for name in function.keywords)
+    else:
+        code, defaults = function.__code__, function.__defaults__ or ()
+        cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+        yield from ((name, Slot(cell, "cell_contents")) for name, cell in cells)
+        outer = Slot(function, "__defaults__")
+        named = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
+        yield from ((name, Slot(defaults, at, outer)) for at, name in enumerate(named))
+        if str(function.__globals__.get("__name__")).partition(".")[0] not in _LIBRARIES:
+            yield from ((name, Slot(function.__globals__, name)) for name in dict.fromkeys(_names(code)))
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)

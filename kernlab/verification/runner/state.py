@@ -1,0 +1,210 @@
+"""Remembering a model's state, and that of the random number generators, in order to put it back."""
+
+import random
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from operator import is_
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from kernlab.errors import InputError
+from kernlab.numerics.arrays import library_of
+from kernlab.numerics.formats import find_format
+from kernlab.verification.runner.copies import assign, on_host, same
+from kernlab.verification.runner.graph import (
+    ABSENT,
+    SCALARS,
+    Node,
+    Slot,
+    has_attributes,
+    is_array,
+    is_module,
+    nodes,
+    slot_names,
+)
+
+_CONTAINERS = (dict, list, set, deque)
+
+
+def _shared_generators() -> list[Any]:
+    torch = sys.modules.get("torch")
+    return [random, np.random, *([torch.default_generator, *torch.cuda.default_generators] if torch else [])]
+
+
+def _is_generator(value: Any) -> bool:
+    theirs = getattr(sys.modules.get("torch"), "Generator", ())
+    return (
+        isinstance(value, random.Random | np.random.Generator | np.random.RandomState)
+        or type(value) is theirs
+    )
+
+
+def seed_generators(seed: int) -> None:
+    for generator in _shared_generators():
+        (getattr(generator, "manual_seed", None) or generator.seed)(seed)
+
+
+class Draws:
+    """Where random number generators stand: the global ones, and `others`."""
+
+    def __init__(self, others: Iterable[Any] = ()) -> None:
+        self._others = list(others)
+        self._states = [(each, _state_of(each)) for each in [*_shared_generators(), *self._others]]
+
+    def now(self) -> "Draws":
+        return Draws(self._others)
+
+    def restore(self) -> None:
+        for generator, state in self._states:
+            if isinstance(generator, np.random.Generator):
+                generator.bit_generator.state = state
+            else:
+                (getattr(generator, "setstate", None) or generator.set_state)(state)
+
+    def equals(self, other: "Draws") -> bool:
+        return [_plain(state) for _, state in self._states] == [_plain(state) for _, state in other._states]
+
+
+def _state_of(generator: Any) -> Any:
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    return (getattr(generator, "getstate", None) or generator.get_state)()
+
+
+def _plain(state: Any) -> Any:
+    if isinstance(state, dict | tuple):
+        return [_plain(each) for each in (state.values() if isinstance(state, dict) else state)]
+    return on_host(state).tobytes() if is_array(state) else state
+
+
+def _is_weight(array: Any) -> bool:
+    return isinstance(array, getattr(sys.modules.get("torch.nn"), "Parameter", ()))
+
+
+class _SavedArray:
+    """An array's values, kept on the host so that a model that fills its GPU still fits."""
+
+    def __init__(self, path: str, array: Any) -> None:
+        self.path, self.array, self.values = path, array, np.array(on_host(array))
+        self._storage = array.data if library_of(array) == "torch" else None
+
+    def _moved(self) -> bool:
+        """`tensor.data = ...` gives the same tensor other memory."""
+        if self._storage is None:
+            return False
+        now, then = (
+            (each.data_ptr(), each.dtype, each.shape, each.stride()) for each in (self.array, self._storage)
+        )
+        return now != then
+
+    def changed(self) -> bool:
+        return self._moved() or not same(on_host(self.array), self.values)
+
+    def restore(self) -> None:
+        if self._moved():
+            self.array.data = self._storage
+        if self.changed():
+            assign(self.array, self.values)
+
+
+class _SavedContainer:
+    def __init__(self, container: Any) -> None:
+        self._container = container
+        self._items = self._now()
+
+    def _now(self) -> list[Any]:
+        return [*self._container, *(self._container.values() if isinstance(self._container, dict) else ())]
+
+    def changed(self) -> bool:
+        return len(now := self._now()) != len(self._items) or not all(map(is_, now, self._items))
+
+    def restore(self) -> None:
+        container, items = self._container, self._items
+        container.clear()
+        if isinstance(container, dict):
+            for key, value in zip(items, items[len(items) // 2 :], strict=False):
+                container[key] = value
+        else:
+            (container.update if isinstance(container, set) else container.extend)(items)
+
+
+class _SavedSlot:
+    def __init__(self, slot: Slot) -> None:
+        self._slot, self._value = slot, slot.get()
+
+    def changed(self) -> bool:
+        return self._value is not ABSENT and self._slot.get() is not self._value
+
+    def restore(self) -> None:
+        self._slot.put(self._value)
+
+
+class Snapshot:
+    """The attributes, containers and arrays of a model. Without `weights`, torch's parameters are left out."""
+
+    def __init__(self, model: Any, weights: bool = True) -> None:
+        self.arrays: list[_SavedArray] = []
+        self.generators: list[Any] = []
+        self._holders: list[_SavedContainer | _SavedSlot] = []
+        seen = set()
+        for node in _nodes_of(model):
+            value = node.value
+            if isinstance(value, SCALARS) or id(value) in seen:
+                continue
+            seen.add(id(value))
+            if is_array(value):
+                if (weights or not _is_weight(value)) and _is_writable(node):
+                    self.arrays.append(_SavedArray(node.path, value))
+            elif _is_generator(value):
+                self.generators.append(value)
+            elif isinstance(value, _CONTAINERS):
+                # A bare list that a function appends to is the user's log, not the model's state.
+                if not (node.parent and type(node.parent.value) is FunctionType):
+                    self._holders.append(_SavedContainer(value))
+            elif has_attributes(value):
+                own = getattr(value, "__dict__", {})
+                inner = (
+                    [each for each in own.values() if isinstance(each, dict | set)]
+                    if is_module(value)
+                    else []
+                )
+                self._holders += map(_SavedContainer, [own, *inner])
+                self._holders += (_SavedSlot(Slot(value, name)) for name in slot_names(value))
+
+    def changed(self) -> bool:
+        return any(saved.changed() for saved in [*self._holders, *self.arrays])
+
+    def restore(self, weights: bool = True) -> set[str]:
+        """Put everything back. Returns the paths of the arrays that had changed, and "" for anything else."""
+        changed = set()
+        for saved in [
+            *self._holders,
+            *(each for each in self.arrays if weights or not _is_weight(each.array)),
+        ]:
+            if saved.changed():
+                saved.restore()
+                changed.add(getattr(saved, "path", ""))
+        return changed
+
+
+def _nodes_of(model: Any) -> Iterator[Node]:
+    for node in nodes(model):
+        yield node
+        if isinstance(node.value, getattr(sys.modules.get("torch.jit"), "ScriptModule", ())):
+            held = node.value.state_dict(keep_vars=True)  # Its tensors are in no Python attribute.
+            yield from (node._replace(path=path, value=tensor) for path, tensor in held.items())
+
+
+def _is_writable(node: Node) -> bool:
+    array = node.value
+    if library_of(array) != "torch":
+        read_only = isinstance(array, np.memmap) or not getattr(array.flags, "writeable", True)
+        return not read_only and find_format(array.dtype) is not None
+    torch = sys.modules["torch"]
+    if torch.nn.parameter.is_lazy(array):
+        raise InputError(f"{node.path} is not initialised yet; run the model once before verifying it")
+    dense = array.layout == torch.strided and not (array.is_meta or array.is_nested or array.is_quantized)
+    return dense and find_format(array.dtype) is not None
