@@ -1,10 +1,8 @@
 """`compare`, `assert_close` and their result."""
 
-import io
-import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +12,7 @@ import pandas as pd
 from kernlab.display.blocks import Report
 from kernlab.errors import InputError, install_hint
 from kernlab.notices import notify
-from kernlab.numerics import histograms, report
+from kernlab.numerics import histograms, report, saving
 from kernlab.numerics.arrays import format_of, library_of, on_gpu, plain_tensor, to_numpy, widen
 from kernlab.numerics.diagnosis import diagnose
 from kernlab.numerics.evidence import Evidence, Finding
@@ -31,9 +29,8 @@ if TYPE_CHECKING:
     from kernlab.numerics.explorer import ErrorView
 
 _LARGEST_KEPT = 1 << 18  # Arrays up to this size are copied, so that `failures` can be exact.
-_TABLE = "comparison_records"
 _STATISTICS = """passed mismatches size out_dtype ref_dtype max_abs_error mean_abs_error max_rel_error
-max_ulp_error max_error_over_tolerance tolerance_used nan_count inf_count constant_reference"""
+max_ulp_error max_error_over_tolerance nan_count inf_count constant_reference sampled"""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -70,25 +67,38 @@ class Comparison(Measurement, Result):
     @cached_property
     def frame(self) -> pd.DataFrame:
         """One row: `passed`, `mismatches`, `size`, `out_dtype`, `ref_dtype`, `max_abs_error`,
-        `mean_abs_error`, `max_rel_error`, `max_ulp_error`, `max_error_over_tolerance`, `tolerance_used`,
-        `nan_count`, `inf_count`, `constant_reference`, `mismatch_share` (0 to 1), `rule` and `tolerance`.
+        `mean_abs_error`, `max_rel_error`, `max_ulp_error`, `max_error_over_tolerance`,
+        `nan_count`, `inf_count`, `constant_reference`, `sampled`, `mismatch_share` (0 to 1), `rule` and `tolerance`.
         """
         row = {name: getattr(self, name) for name in _STATISTICS.split()}
         rule = {"rule": self.tolerance.rule, "tolerance": self.tolerance.text}
         return pd.DataFrame([row | {"mismatch_share": self.mismatches / self.size} | rule])
 
     def histogram(self, kind: str = "absolute") -> pd.DataFrame:
-        """Exact counts of `absolute`, `relative`, `ulp` or `tolerance` (error over tolerance) errors.
+        """Counts of `absolute`, `relative`, `ulp` or `tolerance` (error over tolerance) errors.
 
         Columns: `lower`, `upper` and `count`, for errors above `lower` and up to `upper`, an octave a row.
-        The first row counts errors of 0, and the last unmatched NaNs and infinities.
+        The first row counts errors of 0, and the last unmatched NaNs and infinities. If `sampled`, as it is
+        from 4 million elements on, the large counts are estimates; mismatches and outliers are all there.
         """
         return histograms.histogram(self, kind)
 
-    def failures(self, rtol: float = 0.0, atol: float = 0.0) -> Failures:
-        """How many elements would fail `|out - ref| <= atol + rtol * |ref|`: `count`, `low` and `high`.
+    def error_map(self, x: int | None = None, y: int | None = None) -> pd.DataFrame:
+        """The largest error over tolerance in each cell along two axes, by default the last two.
 
-        Exact up to 262,144 elements. Beyond, or after saving, an estimate between sure bounds.
+        Columns (`x`) and rows (`y`) are labelled with the index at which each cell starts.
+        """
+        x, y = histograms.choose_axes(self, x, y)
+        peaks = histograms.error_map(self, x, y)[0]
+        lengths = (1 if axis is None else self.cell_lengths[axis] for axis in (y, x))
+        return pd.DataFrame(
+            peaks, *(np.arange(n) * length for n, length in zip(peaks.shape, lengths, strict=True))
+        )
+
+    def failures(self, rtol: float = 0.0, atol: float = 0.0) -> Failures:
+        """How many elements would fail `|out - ref| <= atol + rtol * |ref|`: `count` and `exact`.
+
+        Exact up to 262,144 elements. Beyond, or after saving, usually an estimate.
         """
         return self._failing(rtol, atol)[0]
 
@@ -244,24 +254,13 @@ def _largest(ref: Any) -> float:
 
 
 def to_tables(comparisons: Mapping[str, Comparison]) -> dict[str, pd.DataFrame]:
-    """Comparisons as a table for `storage.save_tables`: a row each, with arrays in NumPy's file format."""
-    rows = []
-    for key, comparison in comparisons.items():
-        values = {field.name: getattr(comparison, field.name) for field in fields(Measurement)}
-        arrays = {
-            name: values.pop(name) for name, value in list(values.items()) if isinstance(value, np.ndarray)
-        }
-        values |= {"tolerance": asdict(comparison.tolerance), "equal_nan": comparison.equal_nan}
-        np.savez_compressed(packed := io.BytesIO(), **arrays)
-        rows.append((key, json.dumps(values), json.dumps(comparison._findings), packed.getvalue()))
-    return {_TABLE: pd.DataFrame(rows, columns=["key", "values", "findings", "arrays"])}
+    """Comparisons as a table for `storage.save_tables`, with a row for each."""
+    rows = [{"key": key} | saving.to_row(each, each._findings) for key, each in comparisons.items()]
+    return {saving.TABLE: pd.DataFrame(rows)}
 
 
 def from_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, Comparison]:
     """The comparisons that `to_tables` stored."""
-    found = {}
-    for key, text, findings, packed in tables[_TABLE].itertuples(index=False) if _TABLE in tables else ():
-        values = {name: tuple(v) if isinstance(v, list) else v for name, v in json.loads(text).items()}
-        values |= {"tolerance": Tolerance(**values["tolerance"]), **np.load(io.BytesIO(packed))}
-        found[key] = Comparison(**values, _diagnosed=tuple(Finding(*each) for each in json.loads(findings)))
-    return found
+    rows = tables[saving.TABLE].to_dict("records") if saving.TABLE in tables else []
+    saved = {row["key"]: saving.from_row(row) for row in rows}
+    return {key: Comparison(**vars(found), _diagnosed=findings) for key, (found, findings) in saved.items()}

@@ -9,8 +9,9 @@ from kernlab.display.axes import prepare
 from kernlab.display.blocks import Note, fragment
 from kernlab.display.live import Explorer, LiveFigure
 from kernlab.display.text import count, percent, show
+from kernlab.display.theme import Tone
 from kernlab.numerics import plots
-from kernlab.numerics.histograms import KINDS, Failures, map_axes
+from kernlab.numerics.histograms import KINDS, Failures, choose_axes, map_axes
 from kernlab.numerics.report import notes
 
 _KIND_NAMES = ("absolute", "relative", "ulps", "over tolerance")
@@ -54,14 +55,14 @@ class ErrorView(Explorer):
         options = [
             (f"{plots.axis_name(comparison, axis)} ({comparison.shape[axis]:,})", axis) for axis in axes
         ]
-        for name, axis in zip("xy", plots.default_axes(comparison), strict=True):
+        for name, axis in zip("xy", choose_axes(comparison), strict=True):
             control = self.controls[name]
             control.options = options
             control.value = axis
             control.layout.display = None if len(axes) > 1 else "none"
         # The sliders start at the fixed tolerances that are nearest to the verdict's own.
         typical = comparison.typical or 1.0
-        atol = tolerance.absolute + tolerance.least_rounding + tolerance.scaled * typical
+        atol = tolerance.absolute + tolerance.scaled * typical
         largest = comparison.max_abs_error if math.isfinite(comparison.max_abs_error) else 0.0
         finest = (comparison.format.unit or 1e-6) / 1e3
         for name, value, low, high in (
@@ -108,11 +109,8 @@ def _axes(figure: Any, left: float, right: float) -> Any:
 
 def _sentence(failures: Failures, size: int, rtol: float, atol: float) -> Note:
     at = f"With rtol = {show(rtol)} and atol = {show(atol)}"
-    if failures.high == 0:
-        return Note(f"{at}, no element would fail.", "good")
+    tone: Tone = "bad" if failures.count else "good"
     share = f"{failures.count:,} of {count(size, 'element')} ({percent(failures.count / size)})"
-    if failures.exact:
-        return Note(f"{at}, {share} would fail.", "bad")
-    return Note(
-        f"{at}, about {share} would fail: an estimate between {failures.low:,} and {failures.high:,}.", "warn"
-    )
+    if not failures.exact:
+        return Note(f"{at}, about {share} would fail (approximate: estimated from the histograms).", tone)
+    return Note(f"{at}, {share if failures.count else 'no element'} would fail.", tone)

@@ -15,15 +15,10 @@ _LARGEST_QUOTIENT = (t.FIRST_QUOTIENT + t.QUOTIENTS - 1) // 2
 
 
 class Failures(NamedTuple):
-    """How many elements would fail. If `low < high`, `count` is an estimate between those sure bounds."""
+    """How many elements would fail, and whether that is a count or an estimate."""
 
     count: int  # type: ignore[assignment]
-    low: int
-    high: int
-
-    @property
-    def exact(self) -> bool:
-        return self.low == self.high
+    exact: bool
 
 
 class Bins(NamedTuple):
@@ -105,20 +100,32 @@ def failing(found: Measurement, rtol: float, atol: float, exact: int | None) -> 
     shares = (surely & ~never).astype(float)
     shares[unsure] = (over.sum((1, 2)) + 0.01) / (inside.sum((1, 2)) + 0.02)
     counts = shares * bins.counts
-    least = bins.unmatched + int(bins.counts[surely & ~never].sum())
     if exact is None:
-        most = least + int(bins.counts[unsure].sum())
-        return Failures(bins.unmatched + round(counts.sum()), least, most), counts
+        sure = atol >= found.max_abs_error or not (unsure.any() or found.sampled)
+        return Failures(bins.unmatched + round(counts.sum()), sure), counts
     if unsure.any():
-        counts[unsure] = np.minimum(
-            counts[unsure] * (exact - least) / counts[unsure].sum(), bins.counts[unsure]
-        )
-    return Failures(exact, exact, exact), counts
+        left = max(exact - bins.unmatched - counts[~unsure].sum(), 0)
+        counts[unsure] = np.minimum(counts[unsure] * left / counts[unsure].sum(), bins.counts[unsure])
+    return Failures(exact, True), counts
 
 
 def map_axes(found: Measurement) -> list[int]:
     """The axes along which errors can lie."""
     return [axis for axis, length in enumerate(found.shape) if length > 1]
+
+
+def choose_axes(
+    found: Measurement, x: int | None = None, y: int | None = None
+) -> tuple[int | None, int | None]:
+    """The axes across and down a map. Those not given are the last ones, or None if there are too few."""
+    rank = len(found.shape)
+    if any(axis is not None and not -rank <= axis < rank for axis in (x, y)):
+        raise InputError(f"x and y must be axes of an array of shape {found.shape}, not {x} and {y}")
+    x, y = (axis if axis is None else axis % rank for axis in (x, y))
+    if x is not None and x == y:
+        raise InputError("x and y must be different axes")
+    others = [None, None, *(axis for axis in map_axes(found) if axis not in (x, y))]
+    return others.pop() if x is None else x, others.pop() if y is None else y
 
 
 def error_map(found: Measurement, x: int | None, y: int | None) -> tuple[np.ndarray, np.ndarray]:

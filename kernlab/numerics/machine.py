@@ -9,6 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from kernlab.jit import jit
@@ -17,7 +18,9 @@ from kernlab.numerics.tiling import Code
 # These loops allocate nothing, and counting references to their arrays would cost more than they do.
 inner = jit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 # Sums may be reordered, which lets them vectorise. The other fast-math flags would drop NaNs.
-summing = jit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"reassoc"})
+summing = jit(
+    _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, fastmath={"reassoc"}
+)
 inlined = jit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
 
 
@@ -41,7 +44,7 @@ def prefetch(_: Any, address: Any) -> Any:
         word = cgutils.int32_t
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.inttoptr(arguments[0], cgutils.voidptr_t), word(0), word(2), word(1)])
+        builder.call(function, [builder.inttoptr(arguments[0], cgutils.voidptr_t), word(0), word(3), word(1)])
 
     return types.void(types.int64), emit
 
@@ -73,13 +76,25 @@ def from_bits(word: int) -> float:
     return np.int64(word).view(np.float64)
 
 
+def _typed_from_half(_: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fpext(builder.bitcast(arguments[0], ir.HalfType()), ir.FloatType())
+
+    return types.float32(types.int16), emit
+
+
 @inlined
-def _from_half(word: int) -> float:
+def _half_by_arithmetic(word: int) -> float:
     size = np.int32(word & 0x7FFF)
     rebias = 0x70000000 if size >= 0x7C00 else 0x38000000  # Infinities and NaNs keep the top exponent.
     normal = np.int32((size << 13) + rebias).view(np.float32)
     value = np.float32(size) * np.float32(2.0**-24) if size < 0x400 else normal
     return -value if word < 0 else value  # type: ignore[return-value]
+
+
+# Numba has no 16-bit floats. LLVM does, but without the instruction it calls a routine that Numba lacks.
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+from_half = intrinsic(_typed_from_half) if "+f16c" in _FEATURES else _half_by_arithmetic
 
 
 @inlined
@@ -90,7 +105,7 @@ def load_float(address: int, index: int, code: int) -> float:
     if code == Code.FLOAT32:
         return np.float64(peek(address, index, np.float32))
     if code == Code.FLOAT16:
-        return np.float64(_from_half(peek(address, index, np.int16)))
+        return np.float64(from_half(peek(address, index, np.int16)))
     return np.float64(np.int32(peek(address, index, np.int16) << 16).view(np.float32))
 
 

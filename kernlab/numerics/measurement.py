@@ -29,7 +29,6 @@ class Measurement:
     mean_abs_error: float
     max_rel_error: float
     max_ulp_error: float
-    tolerance_used: float  # The largest share of the tolerance beyond rounding that an element needs.
     nan_count: int
     inf_count: int
     ref_nan_count: int
@@ -38,6 +37,7 @@ class Measurement:
     typical: float  # The median size of the reference's non-zero values, from a sample.
     bins: np.ndarray  # The bins in use of the joint histogram, and their counts, as two rows.
     ratio_counts: np.ndarray
+    sampled: bool  # The bulk of the histograms is estimated from a sample. All else is always exact.
     cell_lengths: tuple[int, ...]
     cell_peaks: np.ndarray
     cell_failures: np.ndarray
@@ -107,14 +107,18 @@ def measure(scan: Any, out: Any, ref: Any, tolerance: Tolerance, equal_nan: bool
     def merged(field: str, combine: Any = np.add) -> np.ndarray:
         return reduce(combine, (getattr(tally, field) for tally in tallies))
 
-    totals, maxima, joint = merged("totals"), merged("maxima", np.maximum), merged("joint")
+    totals, maxima = merged("totals"), merged("maxima", np.maximum)
     if equal_nan and totals[t.OUT_NANS] == tiling.size:  # Nothing but NaNs is never a result.
         return measure(scan, out, ref, tolerance, False, spread)
-    used = np.flatnonzero(joint != 0)
+    used = np.flatnonzero(reduce(np.logical_or, (row != 0 for tally in tallies for row in tally.joint)))
+    joint = reduce(np.add, (tally.joint[:, used] for tally in tallies))
+    ratio_counts = merged("ratios").reshape(len(joint), -1, t.RATIOS).sum(1)
     box = merged("box", lambda a, b: np.stack([np.minimum(a, b)[:, 0], np.maximum(a, b)[:, 1]], 1))
     places, errors, tolerances, ratios = merged("worst", lambda a, b: np.concatenate([a, b], 1))
     order = np.lexsort((places, -ratios))[: min(t.WORST, np.count_nonzero(ratios >= 0))]
     worst_places, failures = places[order].astype(np.int64), tiling.grid(merged("cell_failures"))
+    peaks = tiling.grid(merged("cell_peaks", np.maximum))
+    exact, fraction_bits = formats[0].exact, formats[0].fraction_bits
     return Measurement(
         shape,
         formats[0].name,
@@ -124,18 +128,18 @@ def measure(scan: Any, out: Any, ref: Any, tolerance: Tolerance, equal_nan: bool
         max_abs_error=float(maxima[t.ABSOLUTE]),
         mean_abs_error=float(totals[t.ERROR_SUM]) / tiling.size,
         max_rel_error=float(maxima[t.RELATIVE] if maxima[t.ABSOLUTE] < math.inf else math.inf),
-        max_ulp_error=float(maxima[t.ULPS]),
-        tolerance_used=float(maxima[t.USED] if ratios.max() <= 1 else max(maxima[t.USED], ratios.max())),
+        max_ulp_error=float(maxima[t.ABSOLUTE]) if exact else float(maxima[t.ULPS]) * 2.0**fraction_bits,
         nan_count=int(totals[t.OUT_NANS]),
         inf_count=int(totals[t.OUT_INFS]),
         ref_nan_count=int(totals[t.REF_NANS]),
         ref_inf_count=int(totals[t.REF_INFS]),
         constant_reference=bool(tiling.size > 1 and not totals[t.VARIED] and (sample == sample[0]).all()),
         typical=typical,
-        bins=np.stack([used, joint[used]]),
-        ratio_counts=merged("ratios"),
+        bins=np.stack([used, _in_all(joint, tiling.size)]),
+        ratio_counts=_in_all(ratio_counts, tiling.size),
+        sampled=bool(ratio_counts[0].sum() < tiling.size),
         cell_lengths=tiling.cell_lengths,
-        cell_peaks=tiling.grid(merged("cell_peaks", np.maximum)),
+        cell_peaks=np.where(peaks > 1e30, np.inf, peaks),  # See `rule.ratio`.
         cell_failures=failures,
         box=tiling.box(box),
         worst_places=worst_places,
@@ -145,6 +149,13 @@ def measure(scan: Any, out: Any, ref: Any, tolerance: Tolerance, equal_nan: bool
     )
 
 
+def _in_all(tables: np.ndarray, size: int) -> np.ndarray:
+    """The counts made in full, plus those of any sample, scaled up to stand for all the other elements."""
+    running = np.cumsum(tables[1:].sum(0))
+    scaled = np.rint(running / max(running[-1], 1) * (size - tables[0].sum())).astype(np.int64)
+    return tables[0] + np.diff(scaled, prepend=0)
+
+
 def _at(array: Any, places: np.ndarray) -> np.ndarray:
     array = array if array.ndim else array[None]
     return take(array, np.unravel_index(places, tuple(array.shape)))
@@ -152,7 +163,9 @@ def _at(array: Any, places: np.ndarray) -> np.ndarray:
 
 def _printable(values: np.ndarray) -> np.ndarray:
     """The same values in a type that pandas knows."""
-    return values if values.dtype.kind in "iub" else widen(values)
+    if values.dtype.kind in "iu":
+        return values.astype(values.dtype.name)
+    return values.astype(np.int8) if format_of(values).exact else widen(values)
 
 
 def _rule(
@@ -168,9 +181,8 @@ def _rule(
         ceiling, ordered = -ordered[0], ordered[filled:]
     rule = t.Rule(
         *map(float, (tolerance.relative, tolerance.scaled, tolerance.absolute)),
-        *map(float, (tolerance.rounding, tolerance.least_rounding)),
-        gap=2 * out.unit,
-        least_gap=max(out.smallest, 2.0**-1022),
+        rounding=float(tolerance.rounding),
+        least_normal=2.0**out.min_exponent,
         usual=_median(ordered[ordered > 0]),
         ceiling=float(ceiling),
         first=float(values[0]),
@@ -178,7 +190,7 @@ def _rule(
         equal_inf=tolerance.rule != "ck",
         complex=is_complex,
         paired=is_complex or any(each.exact and each.bits == 64 for each in formats),
-        spread=spread,
+        local=tolerance.scaled > 0 and not spread,
     )
     return rule, _median(np.sort(np.abs(ordered)))
 

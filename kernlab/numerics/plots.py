@@ -13,7 +13,7 @@ from kernlab.display.axes import FONT_SIZE, label, prepare
 from kernlab.display.text import show
 from kernlab.display.theme import BLUE, INK, ORANGE, RED
 from kernlab.errors import InputError
-from kernlab.numerics.histograms import KINDS, error_map, failing, histogram, map_axes, octaves
+from kernlab.numerics.histograms import KINDS, choose_axes, error_map, failing, histogram, octaves
 from kernlab.numerics.measurement import Measurement
 
 _DECADE = math.log2(10)
@@ -58,14 +58,15 @@ class Histogram:
         ticks = {d * _DECADE: _power_of_ten(d) for d in decades if first - 1 <= d * _DECADE <= last}
         ticks[centres[0]] = "0"
         if self.unmatched:
-            ticks[centres[-1]] = "NaN\nor inf"
+            ticks[centres[-1]] = "NaN, inf"
         ax.set_xticks(list(ticks), list(ticks.values()))
-        ax.set_xlim(centres[0] - gap / 2, centres[-1] + gap / 2 if self.unmatched else last + gap / 4)
+        ax.set_xlim(centres[0] - gap / 2, centres[-1] + gap * 0.7 if self.unmatched else last + gap / 4)
         ax.set_ylim(_FLOOR, max(1.0, math.log10(self.counts.max())) * 1.06)
         ax.yaxis.set(major_locator=MaxNLocator(5, integer=True), major_formatter=FuncFormatter(_power_of_ten))
         names = "|out − ref|", "|out − ref| / |ref|", f"error in ulps of {found.format}", "error / tolerance"
         more = f" (the last bar has all above {show(2.0 ** (top - 1))})" if last >= top else ""
-        label(ax, "How large the errors are", names[KINDS.index(kind)] + more, "elements")
+        counted = "elements (large counts estimated)" if found.sampled else "elements"
+        label(ax, "How large the errors are", names[KINDS.index(kind)] + more, counted)
 
     @staticmethod
     def _heights(counts: np.ndarray) -> np.ndarray:
@@ -91,12 +92,6 @@ def _pooled(cells: np.ndarray, combine: np.ufunc) -> tuple[np.ndarray, list[int]
     for axis, step in enumerate(steps):
         cells = combine.reduceat(cells, np.arange(0, cells.shape[axis], step), axis)
     return cells, steps
-
-
-def default_axes(found: Measurement) -> tuple[int | None, int | None]:
-    """The last two axes, as x and y."""
-    y, x = [None, None, *map_axes(found)][-2:]
-    return x, y
 
 
 def axis_name(found: Measurement, axis: int) -> str:
@@ -134,22 +129,17 @@ def draw_map(ax: Axes, found: Measurement, x: int | None, y: int | None) -> None
     bar.ax.set_yticklabels(["0", "1", "1000"])
     bar.ax.tick_params(colors=INK, labelsize=FONT_SIZE - 0.5, length=2, width=0.6)
     bar.set_label("worst error / tolerance", color=INK, fontsize=FONT_SIZE, labelpad=-8)
+    bar.ax.set_facecolor("none")
     bar.ax.spines["outline"].set_visible(False)
 
 
 def plot(found: Measurement, kind: str, x: int | None, y: int | None, ax: Axes | None) -> Axes:
     if kind not in (*KINDS, "map"):
         raise InputError(f"kind must be one of {', '.join(KINDS)} or map, not {kind!r}")
-    rank = len(found.shape)
-    if any(axis is not None and not -rank <= axis < rank for axis in (x, y)):
-        raise InputError(f"x and y must be axes of an array of shape {found.shape}, not {x} and {y}")
-    x, y = (axis if axis is None else axis % rank for axis in (x, y))
-    if x is not None and x == y:
-        raise InputError("x and y must be different axes")
+    x, y = choose_axes(found, x, y)
     ax = prepare(ax)
     if kind == "map":
-        others = iter([axis for axis in default_axes(found) if axis not in (x, y)] + [None, None])
-        draw_map(ax, found, *(next(others) if axis is None else axis for axis in (x, y)))
+        draw_map(ax, found, x, y)
         return ax
     limits = found.tolerance.relative, found.tolerance.absolute
     if kind == "tolerance" or found.tolerance.rule != "auto":  # Else no bar is known to fail.

@@ -69,9 +69,15 @@ def _worst_table(found: Measurement, limit: int) -> Table:
     return Table(shown, columns, limit, where="", total=None if found.passed else found.mismatches)
 
 
+def _tolerance_used(found: Measurement) -> str | None:
+    """None where the tolerance is mostly the rounding of the output, which a right kernel uses in full."""
+    allowed = found.worst_judged[1, 0] / found.format.ulp(abs(found.worst_ref[0].item()))
+    mostly_rounding = allowed < 2 * found.tolerance.rounding * 2.0**found.format.fraction_bits
+    return None if mostly_rounding else percent(found.max_error_over_tolerance)
+
+
 def report(found: Measurement, findings: Sequence[Finding], full: bool) -> Report:
-    erred, rounded = found.max_abs_error > 0, found.tolerance.rounding > 0
-    used = "margin used beyond rounding" if rounded else "tolerance used"
+    erred = found.max_abs_error > 0
     facts = {
         "compared": f"{found.out_dtype} against {found.ref_dtype}",
         "shape": " × ".join(map(str, found.shape)) or "scalar",
@@ -79,7 +85,7 @@ def report(found: Measurement, findings: Sequence[Finding], full: bool) -> Repor
         "mean error": found.mean_abs_error if erred else None,
         "max relative": found.max_rel_error if erred else None,
         "max ulps": found.max_ulp_error if erred and not found.format.exact else None,
-        used: percent(found.tolerance_used) if erred and found.passed else None,
+        "tolerance used": _tolerance_used(found) if erred and found.passed else None,
         "NaNs": found.nan_count or None,
         "infinities": found.inf_count or None,
     }

@@ -28,28 +28,31 @@ def whole(first: float, second: float, rule: Any) -> float:
 def paired_difference(out: float, ref: float, out2: float, ref2: float, rule: Any) -> float:
     if rule.complex:
         return math.hypot(difference(out, ref, rule), difference(out2, ref2, rule))
-    return difference(out - ref, ref2 - out2, rule) if abs(ref + out) < math.inf else math.inf
+    return difference(out - ref, ref2 - out2, rule)
 
 
 @inlined
-def magnitude(ref: float) -> float:
-    """|ref|. An infinity or a NaN earns no tolerance."""
-    return abs(ref) if abs(ref) < math.inf else 0.0
+def finite(ref: float) -> float:
+    """An infinity or a NaN earns no tolerance."""
+    return ref if abs(ref) < math.inf else 0.0
 
 
 @inlined
-def allowance(size: float, scale: float, rule: Any) -> tuple[float, float]:
-    """The two parts of the tolerance: for the arithmetic, and for rounding its result."""
-    slack = rule.relative * size + (rule.scaled * scale + rule.absolute)
-    rounding = from_bits(bits(size + slack) & _EXPONENT) * rule.rounding
-    return slack, (rounding if rounding > rule.least_rounding else rule.least_rounding)
+def _binade(size: float, rule: Any) -> int:
+    """The bits of the power of two below `size`, but no lower than the output's smallest normal number."""
+    return max(bits(size) & _EXPONENT, bits(rule.least_normal))
+
+
+@inlined
+def tolerance(size: float, scale: float, rule: Any) -> float:
+    fixed = rule.scaled * scale + rule.absolute
+    return rule.relative * size + fixed + rule.rounding * from_bits(_binade(size, rule))
 
 
 @inlined
 def ratio(error: float, tolerance: float) -> float:
     """Above 1 exactly where the element fails. With no tolerance at all, it still ranks the errors."""
-    exact = 2.0 + error * 1e100 if error > 0 else 0.0
-    return error / tolerance if tolerance > 0 else exact
+    return error / tolerance if tolerance > 0 else (2.0 + error * 1e100 if error > 0 else 0.0)
 
 
 @inlined
@@ -58,9 +61,9 @@ def relative(error: float, size: float) -> float:
 
 
 @inlined
-def ulps(error: float, size: float, rule: Any) -> float:
-    gap = max(bits(from_bits(bits(size) & _EXPONENT) * rule.gap), bits(rule.least_gap))
-    return error * from_bits((2046 << 52) - gap)  # The reciprocal of a power of two.
+def per_binade(error: float, size: float, rule: Any) -> float:
+    """The error in ulps, but for a constant factor."""
+    return error * from_bits((2046 << 52) - _binade(size, rule))  # The reciprocal of a power of two.
 
 
 @inlined
@@ -71,9 +74,11 @@ def joint_bin(error: float, size: float) -> int:
     """
     raised = bits(error) + _FRACTION
     quotient = ((raised - bits(size)) >> 52) + (raised >> 52) - (bits(size) >> 52)
-    return (raised >> 52) * QUOTIENTS + min(max(quotient - FIRST_QUOTIENT, 0), QUOTIENTS - 1)
+    last = FIRST_QUOTIENT + QUOTIENTS - 1
+    return (raised >> 52) * QUOTIENTS + min(max(quotient, FIRST_QUOTIENT), last) - FIRST_QUOTIENT
 
 
 @inlined
 def ratio_bin(share: float) -> int:
-    return min(max(((bits(share) + _FRACTION) >> 52) - 1023 - FIRST_RATIO, 0), RATIOS - 1)
+    octave = (bits(share) + (_FRACTION - ((1023 + FIRST_RATIO) << 52))) >> 52
+    return min(max(octave, 0), RATIOS - 1)

@@ -17,7 +17,7 @@ WORST = 10
 
 # The joint histogram has a row for each exponent of a float64 error, and QUOTIENTS columns.
 ERRORS, QUOTIENTS, FIRST_QUOTIENT = 2048, 128, -109
-RATIOS, FIRST_RATIO = 32, -19
+RATIOS, FIRST_RATIO, RATIO_COPIES = 32, -19, 8
 
 # The rows of a table of sources. Complex numbers and 64-bit integers have a second part.
 OUT, REF, OUT2, REF2, SPREAD = range(5)
@@ -25,7 +25,7 @@ OUT, REF, OUT2, REF2, SPREAD = range(5)
 ADDRESS, CODE, TABLE, ITEMSIZE, FLAT, STRIDES = range(6)
 # The entries of a tally's `totals`, and of its `maxima`.
 ERROR_SUM, OUT_NANS, OUT_INFS, REF_NANS, REF_INFS, VARIED = range(6)
-ABSOLUTE, RELATIVE, ULPS, USED = range(4)
+ABSOLUTE, RELATIVE, ULPS = range(3)
 # The rows of its `worst`: the flat index, the error, the tolerance, and error over tolerance.
 PLACE, ERROR, TOLERANCE, RATIO = range(4)
 
@@ -38,15 +38,13 @@ class Code(IntEnum):
 
 
 class Rule(NamedTuple):
-    """The numbers by which the compiled loops judge. See `rule.allowance`."""
+    """The numbers by which the compiled loops judge. See `rule.tolerance`."""
 
     relative: float
     scaled: float
     absolute: float
     rounding: float
-    least_rounding: float
-    gap: float  # An ulp at 1.
-    least_gap: float
+    least_normal: float  # Of the output's type. Below it, ulps shrink no further.
     usual: float  # A typical positive value of the reference.
     ceiling: float  # Values this large say nothing of the scale.
     first: float  # The reference's first value.
@@ -54,7 +52,7 @@ class Rule(NamedTuple):
     equal_inf: bool
     complex: bool
     paired: bool
-    spread: bool  # The scale is given, as the SPREAD source.
+    local: bool  # The scale is to be taken from the reference, and not from the SPREAD source.
 
 
 class Tally(NamedTuple):
@@ -62,7 +60,7 @@ class Tally(NamedTuple):
 
     totals: np.ndarray
     maxima: np.ndarray
-    joint: np.ndarray
+    joint: np.ndarray  # Counts of the elements binned in full; perhaps a second row for a sample of the rest.
     ratios: np.ndarray
     cell_peaks: np.ndarray  # The largest error over tolerance in each cell of the map.
     cell_failures: np.ndarray
@@ -94,13 +92,13 @@ class Tiling:
         *leading, width = self.axes[:, 0].tolist()
         return -(-math.prod(leading) // TILE_HEIGHT) * -(-width // TILE_WIDTH)
 
-    def tally(self, worst: int = WORST) -> Tally:
+    def tally(self, worst: int = WORST, sampled: bool = False) -> Tally:
         cells = math.prod(self.axes[:, 2].tolist())
         return Tally(
             totals=np.zeros(VARIED + 1),
-            maxima=np.zeros(USED + 1),
-            joint=np.zeros(ERRORS * QUOTIENTS, np.int64),
-            ratios=np.zeros(RATIOS, np.int64),
+            maxima=np.zeros(ULPS + 1),
+            joint=np.zeros((1 + sampled, ERRORS * QUOTIENTS), np.int64),
+            ratios=np.zeros((1 + sampled, RATIO_COPIES * RATIOS), np.int64),
             cell_peaks=np.zeros(cells),
             cell_failures=np.zeros(cells, np.int64),
             box=np.array([[self.size, -1]] * (len(self.axes) + 1), np.int64),

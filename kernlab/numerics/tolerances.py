@@ -35,10 +35,10 @@ class Thresholds(NamedTuple):
 
 @dataclass(frozen=True)
 class Tolerance:
-    """An element passes if its error is at most `slack` plus the rounding of a value of |ref| + slack.
+    """An element passes if its error is at most the sum of four terms.
 
-    slack = `relative` × |ref| + `scaled` × the local scale + `absolute`. That rounding is `rounding`
-    times the power of two below the value, and at least `least_rounding`.
+    They are `relative` × |ref|, `absolute`, `scaled` × the local scale, and `rounding` × the power of two
+    below |ref|. That power is no less than the smallest normal number of the output's type.
     """
 
     rule: str  # auto, ck, torch or explicit
@@ -47,7 +47,6 @@ class Tolerance:
     absolute: float
     scaled: float = 0.0
     rounding: float = 0.0
-    least_rounding: float = 0.0
 
     @property
     def formula(self) -> str:
@@ -194,9 +193,9 @@ def automatic(hints: Hints) -> Tolerance:
     told.append("the operands" if hints.operands else "the reference's scale")
     # Each part of a complex number is rounded.
     parts = math.sqrt(2) if "complex" in (hints.out.kind, hints.ref.kind) else 1.0
-    rounding, least = out.unit + ref.unit, (out.smallest + (0.0 if ref.exact else ref.smallest)) / 2
+    floor += ref.smallest / 2 if not ref.exact and ref.min_exponent > out.min_exponent else 0.0
     source = f"derived from {join(filter(None, told))}"
-    return Tolerance("auto", source, relative, floor, scaled, parts * rounding, parts * least)
+    return Tolerance("auto", source, relative, floor, scaled, parts * (out.unit + ref.unit))
 
 
 def _accumulator(format: Format) -> Format:

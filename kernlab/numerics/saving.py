@@ -1,0 +1,56 @@
+"""Comparisons as rows of a table. Other results save these columns, so they are a released format."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kernlab.numerics.evidence import Finding
+from kernlab.numerics.measurement import Measurement
+from kernlab.numerics.tolerances import Tolerance
+
+TABLE = "comparison_records"
+
+_SCALARS = (
+    *("out_dtype", "ref_dtype", "mismatches", "constant_reference", "sampled", "typical"),
+    *("max_abs_error", "mean_abs_error", "max_rel_error", "max_ulp_error"),
+    *("nan_count", "inf_count", "ref_nan_count", "ref_inf_count"),
+)
+_TOLERANCE = ("rule", "source", "relative", "absolute", "scaled", "rounding")
+_WHOLE_NUMBERS = ("shape", "cell_lengths", "bins", "ratio_counts", "cell_failures", "box", "worst_places")
+_VALUES = ("worst_out", "worst_ref")  # As text, which holds complex numbers and 64-bit integers alike.
+_DROPPED = (1 << 19) - 1  # The map only colours its peaks, so four fraction bits of each will do.
+
+
+def to_row(found: Measurement, findings: Sequence[Finding]) -> dict[str, Any]:
+    row = {name: getattr(found, name) for name in _SCALARS}
+    row |= {f"tolerance_{name}": getattr(found.tolerance, name) for name in _TOLERANCE}
+    row |= {name: np.ravel(getattr(found, name)).astype(np.int64) for name in _WHOLE_NUMBERS}
+    for name in _VALUES:
+        values = getattr(found, name)
+        row |= {name: [str(value) for value in values.tolist()], f"{name}_dtype": values.dtype.name}
+    peaks = found.cell_peaks.astype(np.float32).ravel()
+    return row | {
+        "cell_peaks": ((peaks.view(np.int32) + _DROPPED) & ~_DROPPED).view(np.float32),
+        "worst_judged": found.worst_judged.ravel(),
+        "causes": [finding.cause for finding in findings],
+        "diagnosis": [finding.sentence for finding in findings],
+    }
+
+
+def from_row(row: dict[str, Any]) -> tuple[Measurement, tuple[Finding, ...]]:
+    values = {name: row[name] for name in _SCALARS}
+    values |= {name: np.asarray(row[name], np.int64) for name in _WHOLE_NUMBERS}
+    values |= {name: np.array(list(row[name])).astype(row[f"{name}_dtype"]) for name in _VALUES}
+    cells = -(-values["shape"] // values["cell_lengths"])
+    values |= {
+        "shape": tuple(values["shape"].tolist()),
+        "cell_lengths": tuple(values["cell_lengths"].tolist()),
+        "tolerance": Tolerance(**{name: row[f"tolerance_{name}"] for name in _TOLERANCE}),
+        "bins": values["bins"].reshape(2, -1),
+        "box": values["box"].reshape(-1, 2),
+        "cell_failures": values["cell_failures"].reshape(cells),
+        "cell_peaks": np.asarray(row["cell_peaks"], float).reshape(cells),
+        "worst_judged": np.asarray(row["worst_judged"], float).reshape(3, -1),
+    }
+    return Measurement(**values), tuple(map(Finding, row["causes"], row["diagnosis"]))
