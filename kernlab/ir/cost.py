@@ -88,7 +88,7 @@ def _runs(op: Op, kernel: Kernel, searcher: Searcher) -> tuple[int | None, bool]
     if any(axis.length is None for axis in kernel.launch_axes):
         return None, True
     guards = searcher.guards(op)
-    runs = volume(box_of([*kernel.launch_axes, *loops])) * all(axis.length for axis in kernel.launch_axes)
+    runs = prod(axis.length or 0 for axis in kernel.launch_axes) * volume(box_of(loops))
     if not guards.exact:
         return runs, guards.complete
     ops = searcher.dependencies(guards.exact)

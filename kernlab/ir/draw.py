@@ -47,7 +47,8 @@ def plot_accesses(kernel: Kernel | None, accesses: pd.DataFrame, ax: "Axes | Non
             size=axes.FONT_SIZE,
         )
     names = [
-        f"{row.buffer} {row.op}, line {row.line}" if row.n == 1 else f"{row.buffer}, {count(row.n, row.op)}"
+        f"{row.scope} {row.buffer}, "
+        + (f"{row.op} on line {row.line}" if row.n == 1 else count(row.n, row.op))
         for row in shown.itertuples()
     ]
     ax.set_yticks(range(len(shown)), names)
@@ -70,14 +71,18 @@ def _reaches(kernel: Kernel, accesses: pd.DataFrame) -> pd.DataFrame:
     own = own.assign(
         lower=own["lower"].fillna(-np.inf), upper=own["upper"].fillna(np.inf) + own["line"].map(reach)
     )
-    rows = own.groupby(["verdict", "buffer", "op"], sort=False, as_index=False).agg(
-        line=("line", "min"),
-        n=("line", "size"),
-        lower=("lower", "min"),
-        upper=("upper", "max"),
-        length=("length", "min"),
+    rows = (
+        own.fillna({"scope": "unknown"})
+        .groupby(["verdict", "scope", "buffer", "op"], sort=False, as_index=False)
+        .agg(
+            line=("line", "min"),
+            n=("line", "size"),
+            lower=("lower", "min"),
+            upper=("upper", "max"),
+            length=("length", "min"),
+        )
     )
-    return rows.sort_values("verdict", key=lambda verdicts: verdicts.map(list(_COLOURS).index), kind="stable")
+    return rows.assign(rank=rows["verdict"].map(list(_COLOURS).index)).sort_values(["rank", "scope", "line"])
 
 
 class Trace(NamedTuple):

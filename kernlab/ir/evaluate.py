@@ -129,12 +129,14 @@ class Values:
     def __init__(self, ops: Sequence[Op], points: Points) -> None:
         self._values: dict[Op, np.ndarray] = dict(points)
         self._undefined: dict[Op, Any] = {}
+        self.work = 0  # Ops times points, and for each op what it costs to call NumPy.
         with np.errstate(all="ignore"):
             for op in ops:
                 if op.kind == "const":
                     self._values[op] = np.array([op.constant], _storage(op))
                 elif op.tracked:
                     self._values[op] = self._compute(op).astype(_storage(op), copy=False)
+                    self.work += self._values[op].size + 1024
 
     def __getitem__(self, op: Op) -> np.ndarray:
         return self._values[op]

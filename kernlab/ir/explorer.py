@@ -20,7 +20,7 @@ from kernlab.ir.tables import Tables
 
 _LINES = 32
 _CHOICES = 1000  # Values in the drop-down at once; the slider reaches the others.
-_POINTS = 512
+_POINTS = 1024
 
 
 def related(kernel: Kernel, chosen: Op) -> tuple[set[Op], set[Op]]:
@@ -81,11 +81,11 @@ class _Picker:
             (f"{row.kernel}: {row.form}, line {row.line}", row.kernel) for row in tables.kernels.itertuples()
         ]
         self.kernel = widgets.Dropdown(options=names, value=first.number, description="Kernel")
-        self.kernel.layout.width = "230px"
-        self.value = widgets.Dropdown(description="Value", layout={"width": "340px"})
-        self.line = widgets.IntSlider(description="Line", layout={"width": "250px"})
+        self.kernel.layout.width = "210px"
+        self.value = widgets.Dropdown(description="Value", layout={"width": "290px"})
+        self.line = widgets.IntSlider(description="Line", layout={"width": "220px"})
         self.only = widgets.Checkbox(False, description="Related lines only", indent=False)
-        self.only.layout.width = "150px"
+        self.only.layout.width = "140px"
         self.figure, self.code = LiveFigure((9.0, 1.7)), widgets.HTML(layout={"max_width": "1000px"})
         self._open(first)
 

@@ -1,7 +1,6 @@
 """Types, vector widths and ranges, worked out again from the ops, and the rules that a valid kernel keeps."""
 
 import re
-from math import prod
 
 from kernlab.ir.ops import (
     AXES,
@@ -31,6 +30,7 @@ _ON_BOOLS = PREDICATES | VIEWS | {"not", "mul", "max", "bitand", "bitor", "xor",
 
 def infer(kernel: Kernel) -> None:
     """Fill in each op's `dtype`, `width`, `range`, `tracked`, `exact` and `risky`."""
+    repeated = _repeated_axes(kernel)
     for op in kernel.ops:
         kind, args = op.kind, op.args
         if kind in BINARY:  # Nearly every op, so the well-typed scalar case comes first.
@@ -38,6 +38,8 @@ def infer(kernel: Kernel) -> None:
             dtype = BOOL if kind in PREDICATES else a.dtype
             if a.dtype is b.dtype is not None and dtype is op.printed_dtype and a.width == 1 == b.width:
                 op.dtype, op.range = dtype, _LIMITS.get(dtype)
+                if kind == "sub" and b.kind == "mul":
+                    op.detail = _modulus(a, b)
                 if a.dtype is I64 and kind not in _PARTIAL:
                     op.range = transfer(op, (a.range, b.range))  # type: ignore[arg-type]
                     op.tracked, op.exact, op.risky = True, a.exact and b.exact, a.risky or b.risky
@@ -52,10 +54,18 @@ def infer(kernel: Kernel) -> None:
             _read_constant(op, kernel)
         elif kind in AXES:
             _read_axis(op)
+            op.exact &= op not in repeated  # It is not free to differ from the first.
         elif kind in RULES and op.dtype:
             _track(op)
-    _check_launch(kernel)
     _check_stores(kernel)
+
+
+def _modulus(x: Op, product: Op) -> Range | None:
+    """The `n` of `x - x / n * n`. zyx's kernel builder has no `%`, and ranges alone lose that this is one."""
+    for quotient, n in (product.args, product.args[::-1]) if product.tracked else ():
+        if quotient.kind == "div" and quotient.tracked and quotient.args[0] is x and n.constant:
+            return n.range if quotient.args[1].constant == n.constant else None
+    return None
 
 
 def _type(op: Op, kernel: Kernel) -> str | None:
@@ -190,14 +200,16 @@ def _track(op: Op) -> None:
     op.risky = undefined or any(arg.risky for arg in op.args)
 
 
-def _check_launch(kernel: Kernel) -> None:
+def _repeated_axes(kernel: Kernel) -> set[Op]:
+    """Flag each index of an axis that already has one, and leave it out of the launch."""
     first: dict[tuple[str, int], Op] = {}
     for op in kernel.launch_axes:
         other = first.setdefault((op.kind, op.detail[0]), op)
         if other is not op:
-            op.exact = False  # It is not free to differ from the other.
             kernel.flag(op, "IR007", f"Axis {op.detail[0]} already has its index on line {other.line}.")
+    repeated = set(kernel.launch_axes) - set(first.values())
     kernel.launch_axes = list(first.values())
+    return repeated
 
 
 def _check_stores(kernel: Kernel) -> None:

@@ -55,7 +55,7 @@ class Op:
     """One line of a kernel.
 
     `detail` is a constant's text, a buffer's scope, an access's `Layout`, an index's (axis, length), a
-    lane, a view's axes, a cast's target, or a wmma's (m, n, k).
+    lane, a view's axes, a cast's target, a wmma's (m, n, k), or the modulus of a `-` that is a remainder.
     """
 
     line: int

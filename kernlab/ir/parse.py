@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from kernlab.inputs import Input
-from kernlab.ir.ops import BUFFERS, DTYPES, FUNCTIONS, Kernel, Layout, Op
+from kernlab.ir.ops import AXES, BUFFERS, DTYPES, FUNCTIONS, Kernel, Layout, Op
 
 MAX_OPS = 2_000_000
 MAX_DEPTH = 256
@@ -98,6 +98,7 @@ _USUAL_LINE = _pattern(
     r" *+((<r>): (<type>) = (?:(<r>) ([-+*/%<>=!&|^]{1,2}) (<r>)|(<r>)\[(<r>) @ Scalar\]))"
     r"(?: ++// (-?\d{1,20}\.\.=-?\d{1,20})(?: load)?)?"
 )
+_HALF_LINE = re.compile(r"\s*+r(?:\d++(?:[:\[].*)?)?")
 _SCALAR = _layout("Scalar")
 
 
@@ -236,8 +237,11 @@ def _trimmed(ops: list[Op]) -> list[Op]:
     while not ops[last].name and (not ops[last].uses or ops[last].kind == "opaque"):
         last -= 1
     depth = _open_blocks(ops[: last + 1]) if last + 1 < len(ops) else 0
+    last_brace = max((at for at in range(last, len(ops)) if ops[at].kind == "end"), default=0)
     for at, op in enumerate(ops[last + 1 :], last + 1):
-        if depth <= 0 and (op.gap > 1 or (op.kind == "opaque" and (op.gap > 0 or not op.uses))):
+        if (depth <= 0 or at > last_brace) and (
+            op.gap > 1 or (op.kind == "opaque" and (op.gap > 0 or not op.uses))
+        ):
             return ops[:at]
         depth += _open_blocks([op])
     return ops
@@ -249,33 +253,32 @@ def _open_blocks(ops: list[Op]) -> int:
 
 def _check_ending(kernels: list[Kernel], lines: list[str], file: Input) -> None:
     """Refuse a file that stops before its last kernel has stored what it computed."""
-    last = kernels[-1]
-    ops, rest = last.ops, lines[last.ops[-1].line :]
-    if len(rest) > 2 or (len(rest) == 2 and last.opaque):
+    last, end = kernels[-1], kernels[-1].ops[-1]
+    below = len(lines) - end.line  # zyx ends a kernel with two empty lines, which makes this 3.
+    if below and _HALF_LINE.fullmatch(lines[-1]):
+        raise file.error("is cut off inside a line of a kernel", len(lines))
+    if below > 2 or (below == 2 and last.opaque):
         return
     last.terminated = False
-    stored = {op.uses[0] for op in last.accesses if op.kind == "store"}
-    used = {name for op in ops for name in op.uses}
-    depth = _open_blocks(ops)
-    unfinished = ops[-1].kind not in ("store", "end")
-    generated = any(kernel.is_graph for kernel in kernels[:-1])  # zyx leaves no dead code in these.
-    if len(rest) == 1 and re.match(r"\s*(r\d*|for?|if?)\b", rest[0]):
-        line = ops[-1].line + 1
-    elif (
-        (ops[-1].kind == "opaque" and not rest)
-        or (unfinished and (depth > 0 or generated or last.is_graph))
-        or (generated and (depth > 0 or any(op.name not in used for op in ops if op.name and _computed(op))))
-        or (not last.opaque and not stored and ops[-1].kind in BUFFERS)
-        or (not last.opaque and not stored and any(op.detail == "global mut" for op in last.params))
-    ):
-        line = ops[-1].line
-    else:
-        return
-    raise file.error(f"is cut off inside the kernel that starts on line {ops[0].line}", line)
+    half_line = not below and (
+        end.kind == "opaque"
+        or (end.kind == "store" and re.fullmatch(r"[-\d.= ]+", lines[-1].partition("//")[2]))
+    )
+    if half_line or _is_unfinished(last, generated=any(kernel.is_graph for kernel in kernels)):
+        raise file.error(f"is cut off inside the kernel that starts on line {last.ops[0].line}", end.line)
 
 
-def _computed(op: Op) -> bool:
-    return bool(op.uses) and op.kind not in ("for", "group_index", "stack", "opaque")
+def _is_unfinished(kernel: Kernel, generated: bool) -> bool:
+    """A kernel that zyx `generated` has no dead code. One written by hand may well have some."""
+    ops, used = kernel.ops, {name for op in kernel.ops for name in op.uses}
+    if ops[-1].kind not in ("store", "end", "opaque") and (generated or _open_blocks(ops) > 0):
+        return True
+    unwritten = [op.name not in used for op in kernel.params if op.detail == "global mut"]
+    if generated and not kernel.is_graph:
+        dead = (op.name not in used for op in ops if op.name and op.uses and op.kind not in AXES)
+        return any(unwritten) or any(dead) or _open_blocks(ops) > 0
+    only_declares = all(op.kind in ("const", "stack", *BUFFERS) for op in ops)
+    return only_declares or (bool(unwritten) and all(unwritten))
 
 
 def _link(kernel: Kernel, file: Input) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from kernlab.ir.ops import BOOL, COMPARISONS, VIEWS, WARP, Op, Range
 
 TRUE, FALSE, EITHER = (1, 1), (0, 0), (0, 1)
+_ORDERS = ("lt", "gt", "ge")
 _ANY = (-(1 << 200), 1 << 200)  # Wider than every type, so that it wraps to the whole of each.
 
 
@@ -147,7 +148,8 @@ def may_be_undefined(op: Op, last: Range) -> bool:
 
 def transfer(op: Op, operands: Sequence[Range]) -> Range:
     """The range of a tracked op, over the runs in which it is defined."""
-    low, high = RULES[op.kind](*operands)
+    is_remainder = op.kind == "sub" and op.detail
+    low, high = _mod(operands[0], op.detail) if is_remainder else RULES[op.kind](*operands)
     dtype = op.dtype
     assert dtype is not None
     if dtype.lowest <= low and high <= dtype.highest:
@@ -178,6 +180,7 @@ def narrow(ops: Sequence[Op], facts: Mapping[Op, Range]) -> dict[Op, Range] | No
     if not all(learn(op, *fact) for op, fact in facts.items()):
         return None
     constrained = set(changed)
+    differences: dict[tuple[Op, ...], Range] = {}
     for _ in range(2):
         for op in reversed(ops):
             if op in constrained and op.tracked:
@@ -186,7 +189,15 @@ def narrow(ops: Sequence[Op], facts: Mapping[Op, Range]) -> dict[Op, Range] | No
                         return None
                     if arg in changed:
                         constrained.add(arg)
+                if op.kind in _ORDERS and op.width == 1 and ranges[op] != EITHER:
+                    _note_difference(op, ranges[op] == TRUE, differences)
         for op in ops:
+            if (
+                differences
+                and (difference := _difference(op, differences, ranges))
+                and not learn(op, *difference)
+            ):
+                return None
             if op.tracked and (op in stale or not changed.isdisjoint(op.args)):
                 operands = [ranges[arg] for arg in op.args]
                 if not (op.risky and may_be_undefined(op, operands[-1])) and not learn(
@@ -197,6 +208,27 @@ def narrow(ops: Sequence[Op], facts: Mapping[Op, Range]) -> dict[Op, Range] | No
     return ranges
 
 
+def _note_difference(test: Op, holds: bool, differences: dict[tuple[Op, ...], Range]) -> None:
+    """A comparison bounds `x - y`, as the ranges of `x` and `y` cannot."""
+    x, y = test.args if test.kind != "gt" else test.args[::-1]
+    difference = (0, _ANY[1]) if holds == (test.kind == "ge") else (_ANY[0], -1)
+    differences[x, y], differences[y, x] = difference, _sub(FALSE, difference)
+
+
+def _difference(
+    op: Op, differences: Mapping[tuple[Op, ...], Range], ranges: Mapping[Op, Range]
+) -> Range | None:
+    return (
+        differences.get(tuple(op.args))
+        if op.kind == "sub" and op.tracked and _never_wraps(op, ranges)
+        else None
+    )
+
+
+def _never_wraps(op: Op, ranges: Mapping[Op, Range]) -> bool:
+    return inside(RULES[op.kind](*(ranges[arg] for arg in op.args)), _whole(op))
+
+
 def _whole(op: Op) -> Range:
     return (int(op.dtype.lowest), int(op.dtype.highest)) if op.dtype and op.dtype.exact else _ANY
 
@@ -205,25 +237,36 @@ def _implied(op: Op, ranges: Mapping[Op, Range]) -> list[tuple[Op, Range]]:
     """What the range of `op` says of its operands. One lane's range says nothing of a vector."""
     kind, result, x, y = op.kind, ranges[op], op.args[0], op.args[-1]
     a, b = ranges[x], ranges[y]
-    if op.width != 1 or x.width != 1 or y.width != 1:
+    if op.width != 1 or any(arg.width != 1 for arg in op.args):
         return []
     if kind in COMPARISONS:
         return [] if result == EITHER else _ordered(kind, result == TRUE, x, y, a, b)
     if (kind, result) in (("or", FALSE), ("not", TRUE)):
         return [(x, FALSE), (y, FALSE)]
-    if (kind, result) in (("and", TRUE), ("not", FALSE)) or (kind in ("mul", "bitand") and result[0] > 0):
+    if (kind, result) in (("and", TRUE), ("not", FALSE)) or (kind in ("mul", "bitand") and result == TRUE):
         return [(arg, (1, own[1])) for arg, own in ((x, a), (y, b)) if own[0] >= 0]
-    if kind not in ("add", "sub", "cast", "div") or not inside(
-        RULES[kind](*[a, b][: len(op.args)]), _whole(op)
-    ):
-        return []  # What may have wrapped cannot be undone.
+    if kind not in ("add", "sub", "mul", "mad", "div", "cast") or not _never_wraps(op, ranges):
+        return []
     if kind == "add":
         return [(x, _sub(result, b)), (y, _sub(result, a))]
     if kind == "sub":
         return [(x, _add(result, b)), (y, _sub(a, result))]
+    if kind == "mul":
+        return _factors(x, y, result, ranges)
+    if kind == "mad":
+        return [
+            (y, _sub(result, _mul(a, ranges[op.args[1]]))),
+            *_factors(x, op.args[1], _sub(result, b), ranges),
+        ]
     if kind == "div":
         return [(x, (result[0] * b[0], (result[1] + 1) * b[1] - 1))] if a[0] >= 0 and b[0] > 0 else []
     return [(x, result)]
+
+
+def _factors(x: Op, y: Op, product: Range, ranges: Mapping[Op, Range]) -> list[tuple[Op, Range]]:
+    """What a product says of one factor when the other is a positive constant."""
+    sides = [(x, ranges[y]), (y, ranges[x])]
+    return [(op, (-(-product[0] // low), product[1] // low)) for op, (low, high) in sides if 0 < low == high]
 
 
 def _ordered(kind: str, holds: bool, x: Op, y: Op, a: Range, b: Range) -> list[tuple[Op, Range]]:

@@ -6,7 +6,6 @@ is halved again and again: a part whose ranges fit is dropped, and a small part 
 
 import heapq
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
@@ -19,10 +18,10 @@ from kernlab.ir.ranges import EITHER, FALSE, TRUE, hull, inside, narrow
 # Work is counted in ops computed at one point.
 MAX_WORK = 1 << 28  # For one question.
 MAX_DEPENDENCIES = 10_000
-_KERNEL_WORK, _WORK_PER_OP = 4 * MAX_WORK, 1 << 17  # For all the questions about one kernel.
+_KERNEL_WORK, _WORK_PER_OP = 4 * MAX_WORK, 1 << 19  # For all the questions about one kernel.
 _NARROWING_WORK = 1 << 10  # What one op's range costs, since Python computes it.
 _BATCH_WORK = 1 << 22  # Evaluated at once, which bounds the memory.
-_SMALL_WORK = 1 << 17  # Quicker to evaluate than to reason about.
+_STRIDE = 1 << 11  # How far along an axis a climb looks.
 _MAX_MASKS = 4
 
 
@@ -31,8 +30,7 @@ class Witness(NamedTuple):
     point: Mapping[Op, int]  # An axis that is not in it is at 0.
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     """With a `method`, the limits are proved; with a `witness`, broken. Otherwise `doubt` says why not."""
 
     method: str | None = None
@@ -48,7 +46,8 @@ class Searcher:
     """Answers questions about one kernel, within a budget that grows with its size."""
 
     def __init__(self, kernel: Kernel) -> None:
-        self._work = _KERNEL_WORK + _WORK_PER_OP * len(kernel.ops)
+        self._reserve = _WORK_PER_OP * len(kernel.ops)
+        self._work = _KERNEL_WORK + self._reserve
         self._guards: dict[Op | None, Guards] = {}
         self._launched = all(axis.length for axis in kernel.launch_axes)
         # A statement that is not understood may be a `break` or a `return`.
@@ -81,7 +80,8 @@ class Searcher:
         if ops is None:
             return Answer(doubt=_OVER_CAP)
         question = _Question(value, limits, guards, ops)
-        answer = question.answer(min(MAX_WORK, self._work))
+        # Halving leaves the share of each op alone, so that a hard question starves no easy one.
+        answer = question.answer(min(MAX_WORK, max(0, self._work - self._reserve) // 2))
         self.afford(question.work)
         if answer.witness and (doubt := self.doubt_of_running(guards)):
             return Answer(doubt=doubt, range=answer.range)
@@ -108,29 +108,68 @@ class _Question:
         ]
 
     def answer(self, allowance: int) -> Answer:
-        whole, box = self._bound({}, self.masks)
+        """`allowance` is the work that halving may take."""
+        whole, ranges = self._bound({}, self.masks)
         if whole is None:
             return Answer("unreachable")
         if inside(whole, self.limits):
             return Answer("guards", range=whole)
         if not self.value.exact:
             return Answer(doubt="it depends on data, or on a value that is not known", range=whole)
-        exact = dependencies([self.value, *self.conditions]) or []
-        box = {axis: box[axis] for axis in box_of(exact)}
-        if volume(box) * len(exact) > _SMALL_WORK and (found := self._evaluate(exact, scatter(box))).witness:
-            return Answer(witness=found.witness, range=whole)
+        self.exact = dependencies([self.value, *self.conditions]) or []
+        self.batch = max(1, _BATCH_WORK // len(self.exact))
+        box = {axis: ranges[axis] for axis in box_of(self.exact)}
+        if volume(box) > self.batch:
+            for direction in [1] * (whole[1] > self.limits[1]) + [-1] * (whole[0] < self.limits[0]):
+                if witness := self._climb(box, direction):
+                    return Answer(witness=witness, range=whole)
+        answer = self._halve(box, self.work + allowance)
+        return answer if answer.method else answer._replace(range=whole)
+
+    def _bound(self, assumed: Box, masks: Sequence[Op]) -> tuple[Range | None, Mapping[Op, Range]]:
+        """The value's range, and every op's. If it is too wide, a mask is taken off and on in turn."""
+        self.work += _NARROWING_WORK * len(self.ops)
+        ranges = narrow(self.ops, assumed | self.facts)
+        if ranges is None:
+            return None, {}
+        open_masks = [mask for mask in masks if ranges[mask] == EITHER]
+        if inside(ranges[self.value], self.limits) or not open_masks:
+            return ranges[self.value], ranges
+        cases = [self._bound(assumed | {open_masks[0]: case}, open_masks[1:])[0] for case in (FALSE, TRUE)]
+        return (hull(*filter(None, cases)), ranges) if any(cases) else (None, {})
+
+    def _climb(self, box: Box, direction: int) -> Witness | None:
+        """From the best of scattered points, move along one axis at a time to the most extreme value."""
+        best = self._evaluate(scatter(box)).extreme(direction)
+        for axis in [*box] * 2:
+            if best is None or not inside((best.value, best.value), self.limits):
+                break
+            at, (low, high) = best.point[axis], box[axis]
+            start = max(low, min(at - _STRIDE // 2, high - _STRIDE + 1))
+            line = {each: (place, place) for each, place in best.point.items()}
+            line[axis] = start, min(high, start + _STRIDE - 1)
+            best = self._evaluate(grid(line)).extreme(direction)
+        return None if best is None or inside((best.value, best.value), self.limits) else best
+
+    def _halve(self, box: Box, last_work: int) -> Answer:
         proved: list[Range] = []
         order = count(0, -1)  # Of parts that look equally bad, the newest and so the smallest.
         parts = [(0, next(order), box)]
         while parts:
-            if self.work > allowance:
-                return Answer(doubt=_OVER_CAP, range=whole)
+            if self.work > last_work:
+                return Answer(doubt=_OVER_CAP)
             box = heapq.heappop(parts)[2]
-            if volume(box) <= max(1, _BATCH_WORK // len(exact)):
-                found = self._evaluate(exact, grid(box))
-                if not found.method:
-                    return Answer(witness=found.witness, doubt=found.doubt, range=whole)
-                proved += filter(None, [found.range])
+            if volume(box) <= self.batch:
+                sample = self._evaluate(grid(box))
+                ends = [end for end in map(sample.extreme, (1, -1)) if end]
+                for end in ends:
+                    if not inside((end.value, end.value), self.limits):
+                        return Answer(witness=end)
+                if sample.is_undefined:
+                    return Answer(
+                        doubt="it depends on a division by zero, or a shift or power with no result"
+                    )
+                proved += [(end.value, end.value) for end in ends]
                 continue
             for half in _halves(box):
                 bound, narrowed = self._bound(half, self.masks)
@@ -141,39 +180,32 @@ class _Question:
                     heapq.heappush(parts, (-excess, next(order), {axis: narrowed[axis] for axis in half}))
         return Answer("evaluation", range=hull(*proved)) if proved else Answer("unreachable")
 
-    def _bound(self, assumed: Box, masks: Sequence[Op]) -> tuple[Range | None, Mapping[Op, Range]]:
-        """The value's range, and every op's. If it is too wide, a mask is taken off and on in turn."""
-        self.work += _NARROWING_WORK * len(self.ops)
-        ranges = narrow(self.ops, assumed | self.facts)
-        if ranges is None:
-            return None, {}
-        open_masks = [mask for mask in masks if ranges[mask] != FALSE and ranges[mask] != TRUE]
-        if inside(ranges[self.value], self.limits) or not open_masks:
-            return ranges[self.value], ranges
-        mask, *others = open_masks
-        # An undefined mask can be any number, and so is not split.
-        if ranges[mask] != EITHER:
-            return ranges[self.value], ranges
-        cases = [self._bound(assumed | {mask: case}, others)[0] for case in (FALSE, TRUE)]
-        return (hull(*filter(None, cases)), ranges) if any(cases) else (None, {})
-
-    def _evaluate(self, ops: list[Op], points: Points) -> Answer:
-        values = Values(ops, points)
+    def _evaluate(self, points: Points) -> "_Sample":
+        values = Values(self.exact, points)
+        self.work += values.work
         surely, maybe = values.running(self.conditions)
-        value, undefined = values[self.value], values.undefined(self.value)
-        shape = np.broadcast_shapes(value.shape, *(axis.shape for axis in points.values()))
-        self.work += (int(np.prod(shape)) + _NARROWING_WORK) * len(ops)
-        value = np.broadcast_to(value.view(np.uint8) if value.dtype == bool else value, shape)
-        below, above = value < self.limits[0], value > self.limits[1]
-        for outside, pick in ((above, np.argmax), (below, np.argmin)):
-            if len(places := np.flatnonzero(outside & surely & ~undefined)):
-                at = np.unravel_index(places[pick(value.ravel()[places])], shape)
-                point = {axis: int(np.broadcast_to(array, shape)[at]) for axis, array in points.items()}
-                return Answer(witness=Witness(int(value[at]), point))
-        if np.any(maybe & (below | above | undefined)):
-            return Answer(doubt="it depends on a division by zero, or on a shift or power with no result")
-        used = value[np.broadcast_to(maybe, shape)]
-        return Answer("evaluation", range=(int(used.min()), int(used.max())) if used.size else None)
+        counted = surely & ~values.undefined(self.value)
+        value, counted = np.broadcast_arrays(values[self.value], counted, *points.values())[:2]
+        return _Sample(points, value, counted, bool(np.any(maybe & ~counted)))
+
+
+class _Sample(NamedTuple):
+    points: Points
+    value: np.ndarray
+    counted: np.ndarray  # Where the op surely runs, and the value is defined.
+    is_undefined: bool  # Somewhere that the op may run.
+
+    def extreme(self, direction: int) -> Witness | None:
+        """The first point with the greatest value, or for -1 the least."""
+        candidates = self.value[self.counted]
+        if not candidates.size:
+            return None
+        best = candidates.max() if direction > 0 else candidates.min()
+        at = np.unravel_index(np.argmax(self.counted & (self.value == best)), self.value.shape)
+        shape = self.value.shape
+        return Witness(
+            int(best), {axis: int(np.broadcast_to(own, shape)[at]) for axis, own in self.points.items()}
+        )
 
 
 def _halves(box: Box) -> list[Box]:

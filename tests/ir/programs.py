@@ -92,6 +92,9 @@ class Program:
     def condition(self, dtype="i64"):
         sign, a, b = self.random.choice([*TESTS]), self.pick(dtype, 0), self.pick(dtype, 0.6)
         test = self.define("bool", f"{a} {sign} {b}", TESTS[sign], a, b)
+        if self.random.random() < 0.3:
+            a, b = self.random.sample([a, b], 2)
+            self.define(dtype, f"{a} - {b}", operator.sub, a, b)
         choice, other = self.random.random(), self.pick("bool", 0)
         if choice < 0.3:
             return self.define("bool", f"{test} && {other}", lambda a, b: a and b, test, other)
@@ -104,7 +107,9 @@ class Program:
         dtype = choose([own for _, own in self.visible if own != "bool"])
         a, b, c = self.pick(dtype, 0), self.pick(dtype, 0.5), self.pick(dtype)
         kind = choose(
-            ["infix"] * 6 + ["mask", "mad", "max", "unary", "test"] + ["cast", "cast", "rare"] * self.wild
+            ["infix"] * 6
+            + ["mask", "mad", "max", "unary", "test", "rest"]
+            + ["cast", "cast", "rare"] * self.wild
         )
         if kind == "infix":
             sign = choose([*ARITHMETIC, "+", "+", "-", "*"])
@@ -113,6 +118,10 @@ class Program:
             test = self.condition(dtype)
             mask = self.define(dtype, f"{dtype}({test})", int, test)
             self.define(dtype, f"{mask} * {a}", operator.mul, mask, a)
+        elif kind == "rest":
+            whole = self.define(dtype, f"{a} / {b}", quotient, a, b)
+            product = self.define(dtype, f"{b} * {whole}", operator.mul, b, whole)
+            self.define(dtype, f"{a} - {product}", operator.sub, a, product)
         elif kind == "mad":
             self.define(dtype, f"{a} * {b} + {c}", lambda a, b, c: a * b + c, a, b, c)
         elif kind == "max":

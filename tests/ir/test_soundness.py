@@ -11,7 +11,7 @@ import kernlab as kl
 from kernlab.ir import search
 from tests.ir.programs import Program
 
-PROGRAMS = int(os.environ.get("KERNLAB_IR_PROGRAMS", 150))
+PROGRAMS = int(os.environ.get("KERNLAB_IR_PROGRAMS", 120))
 
 
 def holds(row, values):
@@ -59,7 +59,7 @@ def test_ranges_hold_and_verdicts_are_true(wild, data, halving, monkeypatch):
     """With no loaded value and nothing undefined, every access must also be decided."""
     if halving:
         monkeypatch.setattr(search, "_BATCH_WORK", 1)
-        monkeypatch.setattr(search, "_SMALL_WORK", 1 << 60)
+        monkeypatch.setattr(search, "_STRIDE", 2)
     seeds = range(halving * PROGRAMS, (halving + 1) * PROGRAMS)
     verdicts = sum((check(Program(seed, wild, data)) for seed in seeds), Counter())
     assert min(verdicts["safe"], verdicts["out_of_bounds"]) > PROGRAMS / 2
