@@ -20,7 +20,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parse(line: str) -> tuple[argparse.Namespace, list[str]]:
-    parser = _Parser("%%%%cuda", add_help=False, allow_abbrev=False)
+    parser = _Parser("%%cuda", add_help=False, allow_abbrev=False)
     parser.add_argument("--arch", required=True)
     parser.add_argument("--as", dest="variable", metavar="NAME")
     parser.add_argument("--block-size", type=int, metavar="N")

@@ -5,7 +5,7 @@ import re
 import socket
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -80,7 +80,7 @@ def _scan(unit: Unit, settings: Settings) -> _Scan:
         for module in parse(unit.text):
             kernels = measure(module)
             scan.kernels.extend(kernels)
-            if kernels and settings.runs_ptxas:
+            if kernels and (settings.needs_ptxas or (settings.runs_ptxas and ptxas.is_installed())):
                 flags = [*(ptxas.DEBUG_FLAGS if module.is_debug else ()), *unit.ptxas_flags]
                 jobs.append((kernels, module.assembly(), settings.arch_for(module.target), flags))
     except InputError as error:
@@ -169,12 +169,21 @@ def _scan_all(
             names[unit.name] += 1
             if names[unit.name] > 1:  # Pasted texts and compiled kernels can share a name.
                 unit = replace(unit, name=f"{unit.name} ({names[unit.name]})")
-            jobs.append((unit, pool.submit(_scan, unit, sent)))
+            jobs.append((unit, _submit(pool, unit, sent)))
         for unit, future in progress(jobs, "ptxas" if settings.runs_ptxas else "PTX", unit="file"):
             try:
                 yield unit, _outcome(future, unit, sent) if executor else future.result()
             except InputError as error:
                 handle(error)
+
+
+def _submit(pool: Executor, unit: Unit, settings: Settings) -> "Future[_Scan]":
+    try:
+        return pool.submit(_scan, unit, settings)
+    except BrokenExecutor as error:  # A worker died while files were still being handed out.
+        failed: Future[_Scan] = Future()
+        failed.set_exception(error)
+        return failed
 
 
 def _outcome(future: "Future[_Scan]", unit: Unit, settings: Settings) -> _Scan:

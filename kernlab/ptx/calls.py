@@ -24,10 +24,12 @@ class CallGraph:
     def __init__(self, module: Module) -> None:
         self._module, self._followed = module, 0
         bodies = {f.symbol: at for at, f in enumerate(module.functions) if not f.is_kernel}
-        at, symbols = module.naming(list(module.declared))
-        is_call = module.traits[at] & Trait.CALL != 0
-        taken = module.in_tables.union(symbols[~is_call].tolist())
+        tables = {name: held for name, held in module.tables.items() if not bodies.keys().isdisjoint(held)}
+        at, symbols = module.naming([*module.declared, *tables])
+        is_call = (module.traits[at] & Trait.CALL != 0) & ~np.isin(symbols, list(tables))
+        taken = set(symbols[~is_call].tolist()).union(*tables.values())
         self._pointed_to = [function for symbol, function in bodies.items() if symbol in taken]
+        self._take_addresses = set(module.function[at[~is_call]].tolist())
 
         # For each function, its callees' symbols (0 for a pointer) and the deepest loop that calls each.
         self._callees: dict[int, dict[int, int]] = defaultdict(dict)
@@ -54,8 +56,8 @@ class CallGraph:
     def _targets(self, symbol: int) -> list[int]:
         return [self._bodies[symbol]] if symbol in self._bodies else [] if symbol else self._pointed_to
 
-    def reach(self, kernel: int) -> Reach:
-        depths, called, waiting = {kernel: 0}, {}, [kernel]
+    def reach(self, *roots: int) -> Reach:
+        depths, called, waiting = dict.fromkeys(roots, 0), {}, list(roots)
         while waiting:
             caller = waiting.pop()
             for symbol, loops in self._callees.get(caller, {}).items():
@@ -87,16 +89,23 @@ class CallGraph:
     def shared_memory(self, reach: Reach) -> tuple[int, bool]:
         """Static bytes as ptxas lays them out, and whether the kernel names dynamic shared memory.
 
-        The order of placing is observed behaviour of ptxas 13.
+        As observed of ptxas 13, four groups are placed, each in file order: arrays with external linkage,
+        the other named ones, the kernel's unnamed ones, and its callees'.
         """
-        module = self._module
+        module, kernel = self._module, next(iter(reach.functions))
+        if not self._take_addresses.isdisjoint(
+            reach.functions
+        ):  # ptxas takes that for a call to any of them.
+            reach = self.reach(kernel, *self._pointed_to)
         named = {position for function in reach.functions for position in self._names.get(function, ())}
         declared = {position for function in reach.functions for position in self._declares.get(function, ())}
 
         def order(position: int) -> tuple[int, int]:
             variable = module.shared[position]
             holder = variable if variable.owner is None else module.functions[variable.owner]
-            return 2 if position not in named else 0 if holder.linkage == ".visible" else 1, position
+            if position in named:
+                return 0 if holder.linkage else 1, position
+            return 2 if variable.owner == kernel else 3, position
 
         size = 0
         for variable in (module.shared[position] for position in sorted(named | declared, key=order)):

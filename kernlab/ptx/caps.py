@@ -24,7 +24,7 @@ _FIGURES = "regs_per_thread spill_store_bytes spill_load_bytes local_bytes block
 
 
 def worthwhile_caps(kernel: Mapping[str, Any]) -> list[int]:
-    """The most registers at each step of occupancy, near where the kernel is now; and no cap at all."""
+    """The most registers at each step of occupancy, near where the kernel is now; and the highest cap."""
     launch = Launch(architecture_of(kernel["arch"]), **settings_of(kernel))
     counts = np.arange(_FEWEST, MAX_REGISTERS + 1)
     steps = counts[np.diff(launch.blocks(regs_per_thread=counts), append=0) < 0].tolist()

@@ -53,7 +53,7 @@ class Code:
     """A position counts instructions: the kernel's own, then those of each function that it reaches."""
 
     def __init__(self, unit: Unit, kernel: Mapping[str, Any], source_root: Path | None = None) -> None:
-        self._unit, self._name, self._source_root = unit, kernel["name"], source_root
+        self._unit, self.kernel, self._source_root = unit, kernel, source_root
         self._scan, function = _kernels_of(unit)[kernel["line"], kernel["name"]]
         module, reach = self._scan.module, self._scan.graph.reach(function).functions
         parts = [np.arange(module.starts[each], module.starts[each + 1]) for each in reach]
@@ -88,7 +88,7 @@ class Code:
         origins = self._scan.origins.of(at)
         return {
             "file": np.full(len(at), self._unit.name, object),
-            "name": np.full(len(at), self._name, object),
+            "name": np.full(len(at), self.kernel["name"], object),
             "function": np.array(
                 [module.functions[each].name for each in module.function[at].tolist()], object
             ),

@@ -183,8 +183,8 @@ def _read(
     given = options.arch, options.block_size, source, options.dynamic_shared
     settings: Settings = settings_from(*given, dict(options.threshold), options.time_limit)
     if options.ptxas:
-        settings = replace(settings, runs_ptxas=ptxas.is_installed())
-        if not settings.runs_ptxas:
+        settings = replace(settings, runs_ptxas=True)
+        if not ptxas.is_installed():
             _complain(ptxas.NOT_FOUND)
     report = PtxReport(*analyse(files, settings, on_error=errors.append))
     for note in report.notes.itertuples():

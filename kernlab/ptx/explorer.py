@@ -5,6 +5,7 @@ from typing import Any
 
 import ipywidgets as widgets
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from kernlab.display.axes import prepare
@@ -15,10 +16,11 @@ from kernlab.findings import tally
 from kernlab.hardware.explorer import WhatIf
 from kernlab.ptx.code import Code
 from kernlab.ptx.plots import Mix, Pressure, plot_caps
-from kernlab.ptx.summary import advised_once, places, registers, short_name, state
+from kernlab.ptx.summary import advised, place, registers, short_name, state
 
 Row = Mapping[str, Any]
 
+_SIZES = ("shared", "dynamic_shared", "local", "spill_store", "spill_load")
 _LISTED = 17  # Instructions in view. The slider moves them, so the page stays light for any kernel.
 
 
@@ -62,7 +64,7 @@ class KernelExplorer(Explorer):
     def _open(self, kernel: Row) -> None:
         self._code, found = self._code_of(kernel), self._findings_of(kernel)
         self._findings = found.to_dict("records")
-        where = list(places(found, {kernel["file"]: ""}, with_kernel=False))
+        where = [place(finding, {}) for finding in self._findings]
         facts = {
             "arch": kernel["arch"],
             "registers": registers(kernel),
@@ -71,7 +73,7 @@ class KernelExplorer(Explorer):
         facts |= {name.replace("_", " "): size(kernel[f"{name}_bytes"]) for name in _SIZES}
         headline = f"{shorten(short_name(kernel['demangled']), 60)} {state(kernel)}"
         self.summary.value = Report(
-            *tally(found), headline, [Facts(facts), advised_once(found, 10, iter(where))]
+            *tally(found), headline, [Facts(facts), advised(found, 10, {}, False)]
         ).html()
         self._goals = [self._code.peak, *(self._code.position_of(each["line"]) for each in self._findings)]
         names = ["Peak of live registers", *map("{} at {}".format, found["code"], where)]
@@ -81,24 +83,26 @@ class KernelExplorer(Explorer):
         self.what_if.move_to(kernel)
 
     def _update(self) -> None:
-        kernel = self._kernels[self._picker.value]
-        if self._opened != self._picker.value:
-            self._open(kernel)
+        if is_new := self._opened != self._picker.value:
+            self._open(self._kernels[self._picker.value])
             self._opened = self._picker.value
         if self._goal_shown != self._goal.value:
             self._goal_shown, self._position.value = self._goal.value, self._goals[self._goal.value]
         at = self._position.value
         self.listing.value = fragment(self._code.listing(at, _LISTED, self._findings, height=None))
-        self.figure.show(
-            None,
-            lambda figure: [
-                chart(ax) for chart, ax in zip((Pressure, Mix), _panels(figure, [3, 1]), strict=True)
-            ],
-            lambda charts: [*charts[0].show(self._code, self._findings, at), *charts[1].show(kernel)],
-        )
+        # One figure serves for picking any kernel. Each gets its own once the cursor moves, and only that.
+        if is_new:
+            self.figure.show(None, self._build, lambda charts: [*self._fill(charts), charts[0].point(at)])
+        else:
+            self.figure.show(self._opened, self._build, lambda charts: [charts[0].point(at)])
 
+    def _build(self, figure: Figure) -> tuple[Pressure, Mix]:
+        left, right = _panels(figure, [3, 1])
+        self._fill(charts := (Pressure(left), Mix(right)))
+        return charts
 
-_SIZES = ("shared", "dynamic_shared", "local", "spill_store", "spill_load")
+    def _fill(self, charts: tuple[Pressure, Mix]) -> list[Artist]:
+        return [*charts[0].show(self._code, self._findings), *charts[1].show(self._code.kernel)]
 
 
 def explore_diff(
@@ -119,7 +123,7 @@ def explore_diff(
     def refresh() -> None:
         before, after = codes_of(kernels[picker.value])
         summary.value = report_of(picker.value).html()
-        figure.show(None, build, lambda chart: chart.show(after, baseline=before))
+        figure.show(None, build, lambda chart: chart.show(after, old=before))
 
     return Explorer("PTX diff", {"kernel": picker}, [figure, summary], refresh)
 

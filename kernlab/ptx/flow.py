@@ -76,7 +76,8 @@ def trace(tokens: Tokens, rows: np.ndarray, traits: np.ndarray, function: np.nda
     register = register[token]
     writes = (tokens.roles[token] == FIRST_OPERAND) & (traits[at] & Trait.NO_RESULT == 0)
     merges = writes & (guarded[at] | (traits[at] & Trait.ACCUMULATES != 0))
-    origin = np.where(np.bincount(register[writes], minlength=len(slots)) == 1, UNIFORM, VARYING)
+    times_written = np.bincount(register[writes], minlength=len(slots))
+    origin = np.where(times_written == 1, UNIFORM, VARYING)
     origin[1] = INDEX
     _find_origins(at, register, writes, traits, origin)
 
@@ -87,7 +88,7 @@ def trace(tokens: Tokens, rows: np.ndarray, traits: np.ndarray, function: np.nda
     rank, first_rank = clock - scratch[1], np.full(len(slots), clock)
     np.minimum.at(first_rank, register[writes], rank[block[at[writes]]])
     rank[:-1][depth > 0] = clock
-    registers = np.stack([slots, origin, first_rank])
+    registers = np.stack([slots * (times_written > 0), origin, first_rank])
     steps += _find_live(*mentions, registers, block, bounds, rank, *before, scratch * 0, changes, allowance)
     if steps > allowance:
         raise InputError(f"has control flow that takes over {STEPS_PER_INSTRUCTION} steps an instruction")
@@ -285,13 +286,13 @@ def _find_live(
     )
     steps = 0
     for register in range(registers.shape[1]):
-        width, row, height, first_write = registers[0, register], registers[1, register], 0, -1
+        width, row, height, is_set = registers[0, register], registers[1, register], 0, False
         if not width or steps > allowance:
             continue
         for mention in range(starts[register], starts[register + 1]):
             at, use = mentions[mention] >> 2, mentions[mention] & 3
             block = block_of[at]
-            if use == _MERGE and first_write < 0:
+            if use == _MERGE and not is_set:
                 use = _WRITE  # There is no old value to keep.
             if touched[block] != register:
                 touched[block], written_at[block], covered_to[block] = register, -1, bounds[block]
@@ -304,9 +305,8 @@ def _find_live(
                 changes[row, covered_to[block]] += width
                 changes[row, at] -= width
             covered_to[block] = at
-            if use != _READ and first_write < 0:
-                first_write = at
-        while height and first_write >= 0:  # The stack holds blocks at whose start it is live.
+            is_set |= use != _READ
+        while height:  # The stack holds blocks at whose start it is live.
             height -= 1
             block = stack[height]
             for edge in range(before_starts[block], before_starts[block + 1]):

@@ -87,7 +87,7 @@ class Module:
         self.functions: list[Function] = []  # Those with a body.
         self.shared: list[Variable] = []
         self.declared: dict[int, str] = {}  # Every function, by symbol.
-        self.in_tables: set[int] = set()  # Symbols in initialisers, such as a table of function pointers.
+        self.tables: dict[int, list[int]] = {}  # For each variable, the symbols in its initialiser.
 
         kind, depth, first = tokens.statements[:-1, [KIND, DEPTH, FIRST]].T
         self.owner = np.cumsum((kind == OPEN) & (depth == 0)) - 1  # The function of a statement in a body.
@@ -178,7 +178,8 @@ class Module:
                 if ".shared" in words or ".local" in words:
                     self._declare(row, linkage, len(self.functions) - 1 if depth else None)
                 elif ".global" in words or ".const" in words:
-                    self.in_tables.update(self.tokens.symbols[span].tolist())
+                    name_at = next((at for at, word in enumerate(words) if word[0] not in ".0123456789"), 0)
+                    self.tables[int(outer[name_at])] = self.tokens.symbols[span].tolist()
 
     def _read_heading(self, row: int) -> None:
         directive, *words = self.tokens.words(row)
@@ -211,7 +212,7 @@ class Module:
     def _refuse_if_broken(self) -> None:
         statements = self.tokens.statements
         if self.tokens.is_cut:
-            inside = "a statement"
+            inside = "a statement or comment"
             if statements[-1, DEPTH]:
                 last = self.functions[-1]
                 inside = f"{'kernel' if last.is_kernel else 'function'} {shorten(last.name, 80)}"

@@ -9,18 +9,19 @@ from kernlab.errors import InputError, install_hint, require
 
 _ERROR = re.compile(r"^(.{1,500}?)\((\d+)\): (?:catastrophic )?error(?: #[\w-]+)?: (.*)", re.MULTILINE)
 _LONGEST_LOG = 3000
-# Without these, a kernel that was written for nvcc would have to be edited first.
-_PRELUDE = {"cuda_runtime.h": "", "cuda.h": "", "stdio.h": "", "cstdio": "", "math.h": "", "cmath": ""}
-_PRELUDE |= {"assert.h": "", "cassert": "", "device_launch_parameters.h": ""}
-_PRELUDE |= dict.fromkeys(["float.h", "cfloat"], "#include <cuda/std/cfloat>")
-_PRELUDE |= dict.fromkeys(["limits.h", "climits"], "#include <cuda/std/climits>")
-_PRELUDE |= dict.fromkeys(
-    ["stdint.h", "cstdint"],
-    "#include <cuda/std/cstdint>\n"
-    + "".join(
-        f"using cuda::std::{sign}int{bits}_t;" for sign in ("", "u") for bits in (8, 16, 32, 64, "ptr")
-    ),
-)
+_INTEGERS = [f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64, "ptr")]
+# NVRTC has no host headers. Without stand-ins, a kernel that was written for nvcc would need editing.
+_STAND_INS = {
+    "cuda.h cuda_runtime.h device_launch_parameters.h stdio.h cstdio stdlib.h cstdlib assert.h cassert": "",
+    "float.h cfloat": "#include <cuda/std/cfloat>",
+    "limits.h climits": "#include <cuda/std/climits>",
+    "stdint.h cstdint": "#include <cuda/std/cstdint>\n"
+    + "".join(f"using cuda::std::{t};" for t in _INTEGERS),
+    "math.h cmath": "#ifndef INFINITY\n#define INFINITY __int_as_float(0x7f800000)\n#endif\n"
+    "#ifndef NAN\n#define NAN __int_as_float(0x7fffffff)\n#endif\n"
+    "#ifndef M_PI\n#define M_PI 3.14159265358979323846\n#endif",
+}
+_HEADERS = {name.encode(): text.encode() for names, text in _STAND_INS.items() for name in names.split()}
 
 
 @cache
@@ -50,8 +51,9 @@ def compile_source(
     `instances` are templates to instantiate, such as `scale<float>`.
     """
     nvrtc = _library()
-    headers = [body.encode() for body in _PRELUDE.values()], [header.encode() for header in _PRELUDE]
-    _, program = nvrtc.nvrtcCreateProgram(text.encode(), name.encode(), len(_PRELUDE), *headers)
+    _, program = nvrtc.nvrtcCreateProgram(
+        text.encode(errors="replace"), name.encode(), len(_HEADERS), [*_HEADERS.values()], [*_HEADERS]
+    )
     try:
         for instance in instances:
             nvrtc.nvrtcAddNameExpression(program, instance.encode())
@@ -62,7 +64,9 @@ def compile_source(
         log = _fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).strip()
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             raise _compile_error(log or status.name, name)
-        return _fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX), log
+        ptx = _fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+        # NVRTC puts the current folder before the name, as if the source were a file there.
+        return re.sub(rf'(\.file\s+\d+\s+")[^"\n]*[/\\](?={re.escape(name)}")', r"\1", ptx), log
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 

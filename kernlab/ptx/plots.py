@@ -107,6 +107,11 @@ def _envelope(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return edges.repeat(2)[1:-1], heights.repeat(2)
 
 
+def _under(x: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
+    """The polygon between a curve and the x axis."""
+    return [np.column_stack([np.r_[0, x, x.max(initial=0)], np.r_[0, y, 0]])]
+
+
 class Pressure:
     """Live registers along the code, with its loops shaded, its findings marked, and perhaps a baseline."""
 
@@ -115,41 +120,43 @@ class Pressure:
         label(ax, "Live registers along the code", "instruction (loops are shaded)")
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         ax.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-        self.loops = ax.add_collection(PolyCollection([], facecolor=INK, alpha=0.13, linewidth=0))
-        self.area = ax.add_collection(PolyCollection([], facecolor=BLUE, alpha=0.2, linewidth=0))
+        self.loops: Any = ax.add_collection(PolyCollection([], facecolor=INK, alpha=0.13, linewidth=0))
+        self.area: Any = ax.add_collection(PolyCollection([], facecolor=BLUE, alpha=0.2, linewidth=0))
         (self.baseline,) = ax.plot([], [], color=ORANGE, linewidth=1.1)
         (self.curve,) = ax.plot([], [], color=BLUE, linewidth=1.3)
-        (self.cursor,) = ax.plot([], [], color=INK, linewidth=1, linestyle="--")
+        self.cursor = ax.axvline(0, color=INK, linewidth=1, linestyle="--", visible=False)
+        self.given = ax.axhline(0, color=INK, linewidth=0.9, linestyle=":")  # What ptxas gave the kernel.
+        self.given_label = ax.text(0.005, 0, "", transform=ax.get_yaxis_transform(), va="bottom", **_SMALL)
         self.marks = ax.scatter([], [], 34, marker="v", zorder=3, clip_on=False, linewidths=0)
         self.peak = ax.annotate("", (0, 0), (0, 9), textcoords="offset points", va="bottom", **_SMALL)
 
-    def show(
-        self,
-        code: Code | None,
-        findings: Sequence[Row] = (),
-        at: int | None = None,
-        baseline: Code | None = None,
-    ) -> list[Artist]:
+    def show(self, code: Code | None, findings: Sequence[Row] = (), old: Code | None = None) -> list[Artist]:
         none = np.zeros(0, int)
-        live, old = (each.live if each else none for each in (code, baseline))
-        length, top = max(len(live), len(old), 1), max(live.max(initial=0), old.max(initial=0), 3) * 1.3
+        live, depth = (code.live, code.loop_depth) if code else (none, none)
+        before = old.live if old else none
+        given = code.kernel["regs_per_thread"] if code and code.kernel.get("reg_source") == "ptxas" else 0
+        length, top = max(len(live), len(before), 1), 1.3 * np.r_[live, before, given, 3].max()
         self.ax.set(xlim=(0, length), ylim=(0, top))
-        x, y = _envelope(live)
-        self.curve.set_data(x, y)
-        self.baseline.set_data(*_envelope(old))
-        self.area.set_verts([np.column_stack([np.r_[0, x, len(live)], np.r_[0, y, 0]])])  # type: ignore[attr-defined]
-        x, in_loop = _envelope(np.minimum(code.loop_depth, 1) if code else none)
-        self.loops.set_verts([np.column_stack([np.r_[0, x, len(live)], np.r_[0, in_loop * top, 0]])])  # type: ignore[attr-defined]
-        self.cursor.set_data([] if at is None else [at + 0.5] * 2, [] if at is None else [0, top])
+        self.curve.set_data(*_envelope(live))
+        self.baseline.set_data(*_envelope(before))
+        self.area.set_verts(_under(*_envelope(live)))
+        self.loops.set_verts(_under(*_envelope((depth > 0) * top)))
+        self.given.set(ydata=[given, given], visible=given > 0)
+        self.given_label.set(y=given, text=f"ptxas: {given}" if given else "")
         marked = [(code.position_of(line), f) for f in findings[::-1] for line in f["lines"]] if code else []
         self.marks.set_offsets(np.array([(p + 0.5, live[p] + top * 0.04) for p, _ in marked]).reshape(-1, 2))
         self.marks.set_facecolor([TONES[SEVERITY_TONES[finding["severity"]]] for _, finding in marked])
         self.peak.set_text(f"peak {live[code.peak]}, line {code.lines[code.peak]}" if code else "")
         if code:
+            side, shift = ("left", 5) if code.peak < length * 0.7 else ("right", -5)
             self.peak.xy = (code.peak + 0.5, live[code.peak])
-            self.peak.set_horizontalalignment(("left", "center", "right")[code.peak * 3 // length])  # type: ignore[arg-type]
-        drawn = [self.loops, self.area, self.baseline, self.curve, self.cursor, self.marks, self.peak]
-        return [self.ax.xaxis, self.ax.yaxis, *drawn]
+            self.peak.set(horizontalalignment=side, position=(shift, 9))
+        curves = [self.loops, self.area, self.baseline, self.curve, self.given]
+        return [self.ax.xaxis, self.ax.yaxis, *curves, self.marks, self.peak, self.given_label]
+
+    def point(self, position: int) -> Artist:
+        self.cursor.set(xdata=[position + 0.5] * 2, visible=True)
+        return self.cursor
 
     def name_sides(self) -> None:
         legend(
@@ -166,7 +173,6 @@ class Pressure:
 def plot_pressure(kernel: Row, code: Code, findings: Sequence[Row], ax: Axes | None) -> Axes:
     chart = Pressure(prepare(ax, (8.0, 3.0)))
     chart.show(code, findings)
-    chart.ax.title.set_text("")
     label(
         chart.ax, f"Live registers along {plain(short_name(kernel['demangled']), 48)}", chart.ax.get_xlabel()
     )
@@ -200,7 +206,7 @@ def plot_caps(frame: pd.DataFrame, ax: Axes | None) -> Axes:
     ax.plot(spills, built["occupancy"], color=INK, linewidth=0.8, alpha=0.6)
     ax.scatter(spills, built["occupancy"], 42, np.where(spills > 0, RED, GREEN), zorder=3)
     for (x, y), caps in built.groupby([spills, "occupancy"])["cap"]:
-        text = ", ".join("no cap" if cap == 255 else str(cap) for cap in caps)
+        text = ", ".join(map(str, caps))
         ax.annotate(text, (x, y), (7, -3), textcoords="offset points", va="top", **_SMALL)
     widest = max(spills.max(), 16)
     ax.set(xlim=(-0.03 * widest, 1.1 * widest), ylim=(0, 1.06))

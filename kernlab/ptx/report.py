@@ -13,6 +13,7 @@ import pandas as pd
 
 from kernlab.display.blocks import Report
 from kernlab.errors import InputError
+from kernlab.hardware.launch import find_kernel
 from kernlab.inputs import Source
 from kernlab.ptx import summary
 from kernlab.ptx.analysis import Tables, analyse
@@ -35,8 +36,6 @@ _IN_A_CELL, _ON_A_PAGE = 9, 300  # Rows.
 
 
 def _find(frame: pd.DataFrame, kernel: str | int) -> int:
-    from kernlab.hardware.explorer import find_kernel
-
     return find_kernel(frame[["name", "demangled"]].to_dict("records"), kernel)
 
 
@@ -272,10 +271,10 @@ class PtxDiff(Result):
         return explore_diff(rows, chosen, lambda at: self._keep(self.frame.iloc[[at]])._report(), self._codes)
 
     def _codes(self, row: Mapping[str, Any]) -> list[Code | None]:
-        old = {"name": row["baseline_name"], "line": row["baseline_line"]}
+        old, new = ({key: row[side + key] for key in ("name", "line")} for side in ("baseline_", ""))
         return [
             Code(self._before[row["baseline_file"]], old) if row["verdict"] != "added" else None,
-            Code(self._after[row["file"]], row) if row["verdict"] != "removed" else None,
+            Code(self._after[row["file"]], new) if row["verdict"] != "removed" else None,
         ]
 
     def _keep(self, frame: pd.DataFrame) -> "PtxDiff":

@@ -135,7 +135,7 @@ def _fp64(k: Subject, limits: Thresholds) -> Finding | None:
     message = f"{count(total, 'FP64 instruction')}{_looped(where)}"
     if library.total:
         routines = join([name for name in k.kernel.callees if name.startswith(LIBRARY_PREFIXES)], 2)
-        message += f", {library.total} of them in the library routine {routines}"
+        message += f", {library.total} of them in library routines ({routines})"
     if sites["widening"].total:
         where = sites["widening"]
         message += "; a float is widened to a double here"

@@ -10,7 +10,7 @@ from kernlab.hardware.architectures import MAX_BLOCK_SIZE
 from kernlab.hardware.gpus import architecture_of
 from kernlab.hardware.occupancy import whole_numbers
 from kernlab.ptx.logs import SavedLogs
-from kernlab.ptx.ptxas import NOT_FOUND, TIME_LIMIT_S, is_installed
+from kernlab.ptx.ptxas import TIME_LIMIT_S
 from kernlab.ptx.rules import Thresholds
 
 
@@ -19,7 +19,7 @@ class Settings:
     arch: str | None = None
     block_size: int | None = None
     dynamic_shared_bytes: int | None = None
-    runs_ptxas: bool = False
+    runs_ptxas: bool = False  # If there is one where the file is read.
     needs_ptxas: bool = False
     time_limit_s: float = TIME_LIMIT_S
     logs: SavedLogs | None = None  # For kernels that ptxas was not run on.
@@ -40,8 +40,6 @@ def settings_from(
     time_limit_s: float = TIME_LIMIT_S,
 ) -> Settings:
     """From the arguments of `read_ptx`."""
-    if ptxas is True and not is_installed():
-        raise InputError(NOT_FOUND)
     if block_size is not None:  # One number, or a block's dimensions.
         threads = whole_numbers("block_size", block_size, least=1, most=MAX_BLOCK_SIZE).prod(dtype="int64")
         block_size = int(whole_numbers("block_size", threads, most=MAX_BLOCK_SIZE))
@@ -53,7 +51,7 @@ def settings_from(
         arch=None if arch is None else _target_of(arch),
         block_size=block_size,
         dynamic_shared_bytes=dynamic_shared_bytes,
-        runs_ptxas=ptxas is True or (ptxas is None and is_installed()),
+        runs_ptxas=ptxas is True or ptxas is None,
         needs_ptxas=ptxas is True,
         time_limit_s=time_limit_s,
         logs=None if ptxas is None or isinstance(ptxas, bool) else SavedLogs.read(ptxas),

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from kernlab.display.blocks import Block, Column, Note, Notes, Report, Table
 from kernlab.display.text import count, is_missing, join, percent, short_paths, shorten, show, size
 from kernlab.display.theme import Tone
-from kernlab.findings import SEVERITIES, TONES, findings_block, tally
+from kernlab.findings import SEVERITIES, TONES, tally
 from kernlab.ptx.analysis import ASSUMED_BLOCK_SIZE
 from kernlab.ptx.code import source_place
 from kernlab.ptx.diff import METRICS, VERDICTS, Differences
@@ -73,20 +74,29 @@ def _headline(frame: pd.DataFrame, files: int) -> str:
     return f"Of {scope}, {_clip(lowest['demangled'])} {state(lowest, 'has the lowest occupancy: {}')}"
 
 
-def places(findings: pd.DataFrame, files: Mapping[str, str], with_kernel: bool = True) -> Iterator[str]:
-    for finding in findings.itertuples():
-        ptx = f"{files[finding.file]}:{finding.line}" if len(files) > 1 else f"PTX line {finding.line}"
-        if not is_missing(finding.source_line):
-            ptx = f"{source_place(finding.source_file, finding.source_line)} ({ptx})"
-        yield f"{_clip(finding.demangled)} at {ptx}" if with_kernel else ptx
+def place(finding: Row, files: Mapping[str, str], with_kernel: bool = False) -> str:
+    where = f"PTX line {finding['line']}"
+    if len(files) > 1:
+        where = f"{shorten(files[finding['file']], 40)}:{finding['line']}"
+    if not is_missing(finding["source_line"]):
+        where = f"{source_place(finding['source_file'], finding['source_line'])} ({where})"
+    return f"{_clip(finding['demangled'])} at {where}" if with_kernel else where
 
 
-def advised_once(findings: pd.DataFrame, limit: int, where: Iterator[str]) -> Notes:
-    """The first findings. Advice is given only the first time that it applies."""
-    head = findings.head(limit)
-    labels = [f"{code} {severity}" for code, severity in zip(head["code"], head["severity"], strict=True)]
-    head = head.assign(help=head["help"].mask(head["help"].duplicated()), code=labels)
-    notes = findings_block(head, where, limit).notes
+def advised(findings: pd.DataFrame, limit: int, files: Mapping[str, str], with_kernel: bool) -> Notes:
+    """The first findings; if some must go, a few of each kind. Each piece of advice is given once."""
+    shown = findings
+    if len(findings) > limit:
+        repeats = findings.groupby(["code", "severity"]).cumcount().to_numpy() // max(limit // 3, 1)
+        is_note = findings["severity"].to_numpy() == "info"
+        shown = findings.iloc[np.sort(np.lexsort([repeats, is_note])[:limit])]
+    notes, given = [], set()
+    for each in shown.to_dict("records"):
+        label, advice = f"{each['code']} {each['severity']}", each["help"] * (each["help"] not in given)
+        notes.append(
+            Note(each["message"], TONES[each["severity"]], label, place(each, files, with_kernel), advice)
+        )
+        given.add(advice)
     return Notes(notes, len(findings) - len(notes), ".findings")
 
 
@@ -102,7 +112,10 @@ def worst_first(frame: pd.DataFrame, findings: pd.DataFrame, limit: int) -> list
     own = [found.get(key, []) for key in rows(frame, "file", "line", "name")]
     ranks = [SEVERITIES.index(each[0][1] if each else "info") for each in own]
     shares = frame["occupancy"].fillna(2).tolist()
-    return sorted(enumerate(own), key=lambda kernel: (ranks[kernel[0]], shares[kernel[0]]))[:limit]
+    order = sorted(range(len(frame)), key=lambda at: (ranks[at], shares[at]))[:limit]
+    if limit > 1 and (lowest := shares.index(min(shares))) not in order and shares[lowest] < 1:
+        order[-1] = lowest  # The headline names it.
+    return [(at, own[at]) for at in order]
 
 
 def listing_report(kernel: Row, listing: Block) -> Report:
@@ -130,7 +143,7 @@ def kernels_report(frame: pd.DataFrame, findings: pd.DataFrame, notes: pd.DataFr
         Column("instructions", "instr."),
         Column("findings", tone=lambda row: TONES.get(row["severity"]), width=24),
     ]
-    shown = advised_once(findings, limit * 2 // 3, places(findings, files, len(frame) > 1))
+    shown = advised(findings, limit * 2 // 3, files, len(frame) > 1)
     return Report(
         *tally(findings),
         _headline(frame, len(files)),
@@ -171,16 +184,14 @@ def _file_notes(notes: pd.DataFrame, files: Mapping[str, str]) -> list[Note | st
 
 
 def assumptions(frame: pd.DataFrame) -> list[str]:
-    unknown, rests = ~frame["arch_known"], "Occupancy{} rests on an assumption: "
+    estimated, unknown = frame["reg_source"] == "estimate", ~frame["arch_known"]
+    unbounded, unsized = frame["block_size_source"] == "assumed", frame["dynamic_shared_bytes"].isna()
+    rests, strangers = "Occupancy{} rests on an assumption:", join(frame["arch"][unknown].unique())
     doubts = {
-        "Registers{} are an estimate (≈), with its likely range; spills need ptxas.": frame["reg_source"]
-        == "estimate",
-        f"{rests}blocks of {ASSUMED_BLOCK_SIZE} threads (?). Set block_size.": frame["block_size_source"]
-        == "assumed",
-        f"{rests}no dynamic shared memory (+ ?). Set dynamic_shared_bytes.": frame[
-            "dynamic_shared_bytes"
-        ].isna(),
-        f"Occupancy{{}} is missing: the limits of {join(frame['arch'][unknown].unique())} are not known.": unknown,
+        "Registers{} are an estimate (≈), with its likely range; spills need ptxas.": estimated,
+        f"{rests} blocks of {ASSUMED_BLOCK_SIZE} threads (?). You can set the block size.": unbounded,
+        f"{rests} no dynamic shared memory (+ ?). You can set its size.": unsized,
+        f"Occupancy{{}} is missing: the limits of {strangers} are not known.": unknown,
     }
     return [
         text.format("" if rows.all() else f" of {count(int(rows.sum()), 'kernel')}")
@@ -234,7 +245,7 @@ def diff_report(diff: Differences, limit: int, with_unchanged: bool = False) -> 
     new = findings[findings["change"] == "new"]
     blocks: Sequence[Block | None] = [
         Table(table, [column for column in columns if column.name in table], limit, total=len(listed)),
-        advised_once(new, limit // 2, places(new, files, len(frame) > 1)),
+        advised(new, limit // 2, files, len(frame) > 1),
         Notes(_diff_notes(diff, files)),
     ]
     return Report(label, tone, headline, blocks)
@@ -305,6 +316,6 @@ def caps_report(frame: pd.DataFrame, kernel: Row) -> Report:
     if built.empty or spills.min():
         return Report("spills", "warn", f"{name} spills under every cap that was tried", [table, notes])
     clean = built[spills == 0].sort_values(["occupancy", "cap"]).iloc[-1]
-    cap = "With no cap" if clean["cap"] == 255 else f"With a cap of {clean['cap']}"
-    headline = f"{cap}, {name} reaches {percent(clean['occupancy'])} occupancy, the most without spilling"
-    return Report(percent(clean["occupancy"]), "info", headline, [table, notes])
+    share = percent(clean["occupancy"])
+    headline = f"With a cap of {clean['cap']}, {name} reaches {share} occupancy, the most without spilling"
+    return Report(share, "info", headline, [table, notes])

@@ -129,17 +129,19 @@ def _scan(
             first, start, start_line = tokens, at, line
             role, braces, nested, in_data = LEAD, 0, 0, False
         ended, after = False, at + 1
-        is_stray = kind == _NONE and depth == 0 and sort != _DOT and byte != _NEWLINE and byte != _BRACE
+        is_directive = sort == _DOT and _CLASSES[text[after]] == _LETTER
+        is_stray = kind == _NONE and depth == 0 and not is_directive and byte != _NEWLINE and byte != _BRACE
         if byte == _SLASH and text[after] == _STAR:
             after += 1
             while after < len(text) and not (text[after] == _STAR and text[after + 1] == _SLASH):
                 line += text[after] == _NEWLINE
                 after += 1
+            kind = kind if after < len(text) else DIRECTIVE  # A comment that never ends is a cut.
             after += 2
         elif is_stray or byte == _POUND or (byte == _SLASH and text[after] == _SLASH):
             while text[after] != _NEWLINE:  # A comment, or a line of a dump around the PTX.
                 after += 1
-        elif kind == HEADING and sort == _DOT and _CLASSES[text[after]] == _LETTER:
+        elif kind == HEADING and is_directive:
             ended, after = True, at
         elif sort < _BLANK:
             is_opcode = role == LEAD and sort != _DOT and (kind == _NONE) | (kind == GUARDED)

@@ -10,6 +10,7 @@ from kernlab.errors import InputError
 from kernlab.inputs import Input, find_inputs
 from kernlab.ptx.nvrtc import compile_source
 from kernlab.signatures import format_of, wrong_kind
+from kernlab.signatures.ptx import PTXAS_LOG, SIGNATURES
 
 DEFAULT_ARCH = "sm_80"
 _CUDA_KERNEL = re.compile(r"\b__global__\b")
@@ -35,6 +36,8 @@ def compiled(
     notes = [line for line in warnings.splitlines() if re.search(r"\bwarning\b[^:]{0,20}:", line)]
     if arch is None:
         notes.append(f"Compiled for {DEFAULT_ARCH}, as no architecture was given")
+    if ".entry" not in ptx and "template" in text:
+        notes.append('A template needs an instance: instances=["scale<float>"], or --instance in %%cuda')
     cap = re.findall(r"-maxrregcount[= ](\d+)", " ".join(options))  # The PTX does not record it.
     flags = [f"-maxrregcount={cap[-1]}"] if cap else []
     return Unit(name, ptx.encode(), sources={name: text}, ptxas_flags=flags, notes=notes)
@@ -53,10 +56,10 @@ def find_units(source: Any, arch: str | None) -> list[Unit | Input]:
 def _resolve(source: Any, arch: str | None) -> Iterator[Unit | Input]:
     if isinstance(source, bytes):
         yield Input("<text>", content=source)
-    elif isinstance(source, str) and "{" in source and ".version" in source:
+    elif isinstance(source, str) and re.search(SIGNATURES["PTX"], source, re.MULTILINE):
         yield Input.from_text(source)
     elif isinstance(source, str) and "{" in source and _CUDA_KERNEL.search(source):
-        yield compiled(source, "kernel.cu", arch)
+        yield compiled(source, "kernel.cu", arch, _cupy_headers(source))
     elif isinstance(getattr(source, "code", None), str):  # CuPy's RawKernel or RawModule.
         instances = getattr(source, "name_expressions", None) or ()
         options = [*getattr(source, "options", ()), *_cupy_headers(source.code)]
@@ -88,9 +91,9 @@ def load(file: Unit | Input) -> Unit:
     if isinstance(file, Unit):
         return file
     if not format_of(file, "ptx"):
-        is_cuda = _CUDA_KERNEL.search(file.text)
+        is_cuda = _CUDA_KERNEL.search(file.head)
         hint = "it is CUDA source, for kl.compile_cuda" if is_cuda else "it has no `.version` directive"
-        hint = "it is a ptxas log, for ptxas= or --ptxas-report" if "ptxas info" in file.text else hint
+        hint = "it is a ptxas log, for ptxas= or --ptxas-report" if re.search(PTXAS_LOG, file.head) else hint
         raise wrong_kind(file, "ptx", hint)
     text = file.text.encode()
     file.release()
