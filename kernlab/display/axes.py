@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FONT_SIZE = 9
+_LIGHTER_INK = "#7d828a"
 PLOT_SIZE = (8.0, 3.6)
 
 
@@ -23,6 +24,8 @@ def prepare(ax: "Axes | None", size: tuple[float, float] = PLOT_SIZE) -> "Axes":
         spine.set(visible=side in ("left", "bottom"), color=INK, linewidth=0.6)
     ax.tick_params(which="both", colors=INK, labelsize=FONT_SIZE - 0.5, width=0.6)
     ax.tick_params(length=3)
+    # Jupyter paints black or white behind a figure whose tick labels are all on one side of mid-grey.
+    ax.tick_params(axis="y", labelcolor=_LIGHTER_INK)
     ax.grid(axis="y", color=INK, alpha=0.18, linewidth=0.6)
     ax.set_axisbelow(True)
     return ax

@@ -6,7 +6,7 @@ Tone: TypeAlias = Literal["good", "bad", "warn", "info", "muted"]
 
 BLUE, ORANGE, GREEN, RED = "#3b82d6", "#d9770b", "#2a9d5c", "#e0504f"
 PURPLE, TEAL, PINK, OLIVE = "#9a6fdb", "#149aa6", "#d45fa8", "#94901c"
-INK = "#7d828a"  # Text and axes in pictures.
+INK = "#7a7f87"  # Text and axes in pictures.
 SERIES = (BLUE, ORANGE, GREEN, PURPLE, TEAL, PINK, OLIVE, RED)
 TONES: dict[Tone, str] = {"good": GREEN, "bad": RED, "warn": ORANGE, "info": BLUE, "muted": INK}
 

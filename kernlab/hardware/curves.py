@@ -19,9 +19,9 @@ class _Panel(NamedTuple):
 
 
 _PANELS = (
-    _Panel("block_size", "Threads per block", 1, ("warps", "blocks")),
-    _Panel("regs_per_thread", "Registers per thread", 1, ("registers",)),
-    _Panel("shared_bytes", "Shared memory per block (KiB)", KIB, ("shared memory",)),
+    _Panel("block_size", "threads per block", 1, ("warps", "blocks")),
+    _Panel("regs_per_thread", "registers per thread", 1, ("registers",)),
+    _Panel("shared_bytes", "shared memory per block (KiB)", KIB, ("shared memory",)),
 )
 
 
@@ -39,7 +39,7 @@ class Curves:
             figure.subplots(1, 3), _PANELS, ticks, (1024, 256, most_kib), strict=True
         ):
             first = not self.lines
-            label(prepare(ax), x=panel.title, y="Occupancy" * first)
+            label(prepare(ax), x=panel.title, y="occupancy" * first)
             ax.set(xlim=(0, end * 1.02), ylim=(0, 104), xticks=marks)
             ax.set_yticks(range(0, 101, 25), [f"{share}%" * first for share in range(0, 101, 25)])
             self.lines += ax.plot([], [], linewidth=1.8, drawstyle="steps-pre")

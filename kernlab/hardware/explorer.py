@@ -61,9 +61,9 @@ class WhatIf(Explorer):
         wide = {"width": "310px"}
         self._gpu = widgets.Dropdown(options=_gpu_options(), description="GPU", layout=wide)
         self._sliders = {
-            "block_size": widgets.IntSlider(description="Threads", layout=wide),
-            "regs_per_thread": widgets.IntSlider(description="Registers", layout=wide),
-            "shared_bytes": widgets.IntSlider(description="Shared bytes", layout=wide),
+            "block_size": widgets.IntSlider(description="threads", layout=wide),
+            "regs_per_thread": widgets.IntSlider(description="registers", layout=wide),
+            "shared_bytes": widgets.IntSlider(description="shared bytes", layout=wide),
         }
         self._kernels, self._opened = kernels, chosen
         self.summary = widgets.HTML(layout={"min_height": "92px"})  # So that nothing jumps under the mouse.
@@ -73,7 +73,7 @@ class WhatIf(Explorer):
             self._picker = widgets.Dropdown(
                 options=_kernel_options(kernels),
                 value=chosen,
-                description="Kernel",
+                description="kernel",
                 layout={"width": "636px"},
             )
             pickers = {"kernel": self._picker, **pickers}
