@@ -6,7 +6,7 @@ import numpy as np
 
 from kernlab.display.text import count
 from kernlab.ir.evaluate import Values, box_of, scatter
-from kernlab.ir.ops import BOOL, BUFFERS, I64, SPELLING, Kernel, Op, Range
+from kernlab.ir.ops import BOOL, BUFFERS, I64, SPELLING, Kernel, Op, Range, nesting
 from kernlab.ir.ranges import TRUE, inside
 from kernlab.ir.search import Answer, Searcher, Witness
 
@@ -16,7 +16,7 @@ _ANY_INDEX = int(I64.lowest), int(I64.highest)
 class Verdict(NamedTuple):
     verdict: str
     reason: str
-    index: Range | None = None  # Of the first element, wherever the access runs.
+    indices: Range | None = None  # Of the first element, wherever the access runs.
     witness: str | None = None
 
 
@@ -62,13 +62,15 @@ def judge(access: Op, kernel: Kernel, searcher: Searcher) -> Verdict:
 
 
 def describe(witness: Witness, op: Op, kernel: Kernel) -> str:
-    """A point in words, such as "thread 63 of group (2, 0), in iteration r5 = 3,"."""
+    """A point in words, such as "thread 63 of group (2, 0) at iteration r5 = 3"."""
     places = []
     for kind, word in (("local_index", "thread"), ("group_index", "group")):
         at = [str(witness.point.get(axis, 0)) for axis in launch_axes(kernel, kind)]
         if at:
             places.append(f"{word} {at[0]}" if len(at) == 1 else f"{word} ({', '.join(at)})")
-    loops = [f"{loop.name} = {witness.point.get(loop, 0)}" for loop in op.enclosing() if loop.kind == "for"]
+    loops = [
+        f"{loop.name} = {witness.point.get(loop, 0)}" for loop in nesting(op.block) if loop.kind == "for"
+    ]
     iteration = f" at iteration {', '.join(reversed(loops))}" if loops else ""
     return (" of ".join(places) or "thread 0") + iteration
 
@@ -119,7 +121,7 @@ def _check_divisor(op: Op, kernel: Kernel, searcher: Searcher) -> None:
 
 def _check_alignment(access: Op, kernel: Kernel, searcher: Searcher) -> None:
     """Misalignment repeats with a short period, so a sample of points finds it."""
-    index, lanes, guards = access.args[1], access.detail.elements, searcher.guards(access)
+    index, lanes, guards = access.args[1], access.detail.elements, searcher.guards(access.block)
     if access.args[0].detail == "reg" or lanes & (lanes - 1) or searcher.doubt_of_running(guards):
         return
     if ops := searcher.dependencies([index, *guards.exact]):

@@ -1,6 +1,7 @@
 """What a kernel costs: FLOPs and bytes in all, and sectors or bank conflicts for each warp's access."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from math import prod
 from typing import NamedTuple
 
@@ -9,12 +10,13 @@ import numpy as np
 from kernlab.ir.bounds import launch_axes
 from kernlab.ir.evaluate import Guards, Values, box_of, grid, scatter, volume
 from kernlab.ir.lengths import elements, shapes_of
-from kernlab.ir.ops import BINARY, PREDICATES, UNARY, WARP, Kernel, Op, dependencies
+from kernlab.ir.ops import BINARY, PREDICATES, UNARY, WARP, Kernel, Op, dependencies, nesting
 from kernlab.ir.search import Searcher
 
 SECTOR_BYTES, BANKS, BANK_BYTES = 32, 32, 4
 
 _FLOPS = dict.fromkeys(BINARY - PREDICATES | UNARY, 1) | {"mad": 2, "reduce": 1, "reduce_tile": 1}
+_GLOBAL = ("global", "global mut")
 _TILE_PRODUCT = 2 * 32**3
 _COUNTING_WORK = 1 << 23  # Ops times points, past which a guard is taken to hold everywhere.
 _SAMPLES = [0, 1, *range(64, 70)]  # Of the points of `scatter`: the first, the last and six inside.
@@ -28,9 +30,14 @@ class Totals(NamedTuple):
     is_upper_bound: bool = False
 
 
+def _weighted_sum(terms: Iterable[tuple[int, int | None]]) -> int | None:
+    """The sum of weight times count; unknown if a count is."""
+    products = [None if n is None else weight * n for weight, n in terms if weight]
+    return None if None in products else sum(filter(None, products))
+
+
 def buffer_bytes(kernel: Kernel, buffers: list[Op]) -> int | None:
-    sizes = [(kernel.lengths.get(op), op.dtype.bits // 8) for op in buffers if op.dtype]
-    return None if any(length is None for length, _ in sizes) else sum(prod(size) for size in sizes)  # type: ignore[arg-type]
+    return _weighted_sum((op.dtype.bits // 8, kernel.lengths.get(op)) for op in buffers if op.dtype)
 
 
 def totals(kernel: Kernel, searcher: Searcher) -> Totals:
@@ -39,55 +46,45 @@ def totals(kernel: Kernel, searcher: Searcher) -> Totals:
         return Totals()
     if kernel.is_graph:
         return _graph_totals(kernel)
-    per_run: dict[Op | None, list[float]] = defaultdict(lambda: [0, 0, 0])  # By block.
-    inner: dict[Op | None, Op] = {}
+    per_run: dict[Op | None, list[int]] = defaultdict(lambda: [0, 0, 0])  # FLOPs, reads and writes, by block.
     for op in kernel.ops:
-        kind, dtype = op.kind, op.dtype
-        if kind in _FLOPS:
-            column, amount = 0, _FLOPS[kind] * (op.width or 1) if dtype and not dtype.exact else 0
-        elif kind in ("load", "store") and (buffer := op.args[0]).dtype:
-            is_global = str(buffer.detail).startswith("global")
-            column, amount = 1 + (kind == "store"), is_global * op.detail.elements * buffer.dtype.bits // 8
-        elif kind == "wmma":
-            column, amount = 0, 2 * prod(op.detail) // WARP
-        else:
-            column, amount = 0, _TILE_PRODUCT * (kind == "matmul_tile")
-        if amount:
-            per_run[op.block][column] += amount
-            inner[op.block] = op
-    sums: list[int | None] = [0, 0, 0]
-    is_upper_bound = False
-    for block, amounts in per_run.items():
-        runs, is_exact = _runs(inner[block], kernel, searcher)
-        is_upper_bound |= not is_exact
-        for column, amount in enumerate(amounts):
-            if amount and (total := sums[column]) is not None:
-                sums[column] = None if runs is None else total + runs * int(amount)
-    return Totals(sums[0], sums[1], sums[2], is_upper_bound)
+        kind = op.kind
+        if kind in _FLOPS and op.dtype and not op.dtype.exact:
+            per_run[op.block][0] += _FLOPS[kind] * (op.width or 1)
+        elif kind in ("wmma", "matmul_tile"):
+            per_run[op.block][0] += 2 * prod(op.detail) // WARP if kind == "wmma" else _TILE_PRODUCT
+    for op in kernel.accesses:
+        if (buffer := op.args[0]).detail in _GLOBAL and buffer.dtype:
+            per_run[op.block][1 + (op.kind == "store")] += op.detail.elements * buffer.dtype.bits // 8
+    runs = {block: _runs(block, kernel, searcher) for block in per_run}
+    flops, read, written = (
+        _weighted_sum((amounts[column], runs[block][0]) for block, amounts in per_run.items())
+        for column in range(3)
+    )
+    return Totals(flops, read, written, not all(is_exact for _, is_exact in runs.values()))
 
 
 def _graph_totals(kernel: Kernel) -> Totals:
     """The arithmetic that the graph states, and each buffer moved once."""
     shapes = shapes_of(kernel)
-    counts = [
+    flops = _weighted_sum(
         (_FLOPS[op.kind], elements(shapes.get(op.args[0] if op.kind == "reduce" else op)))
         for op in kernel.ops
         if op.kind in _FLOPS and op.dtype and not op.dtype.exact
-    ]
-    flops = None if any(size is None for _, size in counts) else sum(prod(pair) for pair in counts)  # type: ignore[arg-type]
-    sides = ([op for op in kernel.params if op.detail == side] for side in ("global", "global mut"))
+    )
+    sides = ([op for op in kernel.params if op.detail == side] for side in _GLOBAL)
     read, written = (buffer_bytes(kernel, buffers) for buffers in sides)
     return Totals(flops, read, written)
 
 
-def _runs(op: Op, kernel: Kernel, searcher: Searcher) -> tuple[int | None, bool]:
-    """How often `op` runs over all threads, and whether that is exact or only an upper bound."""
-    loops = [loop for loop in op.enclosing() if loop.kind == "for"]
+def _runs(block: Op | None, kernel: Kernel, searcher: Searcher) -> tuple[int | None, bool]:
+    """How often `block` runs over all threads, and whether that is exact or only an upper bound."""
+    loops = [loop for loop in nesting(block) if loop.kind == "for"]
     if not all(loop.exact and (loop.args[0].exact or loop.length is not None) for loop in loops):
         return None, True
     if any(axis.length is None for axis in kernel.launch_axes):
         return None, True
-    guards = searcher.guards(op)
+    guards = searcher.guards(block)
     runs = prod(axis.length or 0 for axis in kernel.launch_axes) * volume(box_of(loops))
     if not guards.exact:
         return runs, guards.complete
@@ -113,14 +110,10 @@ def warp_costs(kernel: Kernel, searcher: Searcher) -> dict[Op, tuple[float, floa
     groups: dict[tuple[bool, int, int], list[tuple[Op, Guards]]] = defaultdict(list)
     for op in kernel.accesses:
         buffer, index = op.args[0], op.args[1]
-        if (
-            buffer.detail in ("global", "global mut", "local")
-            and index.exact
-            and not op.detail.name.startswith("Tile")
-        ):
+        if buffer.detail in (*_GLOBAL, "local") and index.exact and not op.detail.name.startswith("Tile"):
             item = buffer.dtype.bits // 8  # type: ignore[union-attr]
             if (size := item * op.detail.elements) <= BANKS * BANK_BYTES:
-                groups[buffer.detail == "local", item, size].append((op, searcher.guards(op)))
+                groups[buffer.detail == "local", item, size].append((op, searcher.guards(op.block)))
     costs = {}
     for (is_local, item, size), accesses in groups.items():
         for start in range(0, len(accesses), _BATCH):

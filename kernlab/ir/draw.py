@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _COLOURS = {"out_of_bounds": RED, "unknown": ORANGE, "safe": GREEN}
+_BESIDE: dict[str, Any] = {"va": "center", "size": axes.FONT_SIZE}
 _MOST_ROWS = 16
 _MARGIN = 0.25  # Of the buffer's length, shown on each side of it.
 
 
 def plot_accesses(kernel: Kernel | None, accesses: pd.DataFrame, ax: "Axes | None") -> "Axes":
-    """A bar for each buffer, direction and verdict, over the range of its indices as a share of the buffer."""
+    """A bar for each buffer, direction and verdict: the range of its indices as a share of the buffer."""
     rows = _reaches(kernel, accesses) if kernel else pd.DataFrame()
     ax = axes.prepare(ax, (8.0, 1.5 + 0.32 * max(min(len(rows), _MOST_ROWS), 2)))
     if kernel is None or not len(rows):
@@ -36,16 +37,9 @@ def plot_accesses(kernel: Kernel | None, accesses: pd.DataFrame, ax: "Axes | Non
                 ends[1] = max(ends[1], 1.015) if row.upper >= row.length else ends[1]
             ax.barh(at, max(ends[1] - ends[0], 0.004), 0.56, ends[0], color=colour)
         span = f"{row.lower:,.0f} to {row.upper:,.0f}" if np.isfinite(row.lower + row.upper) else "?"
-        words = f"{row.verdict.replace('_', ' ')}: {span} of {'?' if np.isnan(row.length) else f'{row.length:,.0f}'}"
-        ax.text(
-            1.01,
-            at,
-            words,
-            transform=ax.get_yaxis_transform(),
-            va="center",
-            color=colour,
-            size=axes.FONT_SIZE,
-        )
+        length = "?" if np.isnan(row.length) else f"{row.length:,.0f}"
+        words = f"{row.verdict.replace('_', ' ')}: {span} of {length}"
+        ax.text(1.01, at, words, transform=ax.get_yaxis_transform(), color=colour, **_BESIDE)
     names = [
         f"{row.scope} {row.buffer}, "
         + (f"{row.op} on line {row.line}" if row.n == 1 else count(row.n, row.op))
@@ -63,25 +57,14 @@ def plot_accesses(kernel: Kernel | None, accesses: pd.DataFrame, ax: "Axes | Non
 
 def _reaches(kernel: Kernel, accesses: pd.DataFrame) -> pd.DataFrame:
     """Accesses that share a buffer, a direction and a verdict as one row, the worst first."""
-    own = accesses[accesses["kernel"] == kernel.number].astype(
-        dict.fromkeys(["lower", "upper", "length"], float)
-    )
-    reach = {op.line: op.detail.most_reach - 1 for op in kernel.accesses}
+    own = accesses[accesses["kernel"] == kernel.number]
     # An index of unknown range makes its whole row's unknown.
-    own = own.assign(
-        lower=own["lower"].fillna(-np.inf), upper=own["upper"].fillna(np.inf) + own["line"].map(reach)
-    )
-    rows = (
-        own.fillna({"scope": "unknown"})
-        .groupby(["verdict", "scope", "buffer", "op"], sort=False, as_index=False)
-        .agg(
-            line=("line", "min"),
-            n=("line", "size"),
-            lower=("lower", "min"),
-            upper=("upper", "max"),
-            length=("length", "min"),
-        )
-    )
+    own = own.astype(dict.fromkeys(["lower", "upper", "length"], float))
+    own = own.fillna({"lower": -np.inf, "upper": np.inf, "scope": "unknown"})
+    own["upper"] += own["line"].map({op.line: op.detail.most_reach - 1 for op in kernel.accesses})
+    groups = own.groupby(["verdict", "scope", "buffer", "op"], sort=False)
+    rows = groups.agg({"line": "min", "lower": "min", "upper": "max", "length": "min"})
+    rows = rows.assign(n=groups.size()).reset_index()
     return rows.assign(rank=rows["verdict"].map(list(_COLOURS).index)).sort_values(["rank", "scope", "line"])
 
 
@@ -101,10 +84,10 @@ class TraceChart:
     def __init__(self, ax: "Axes") -> None:
         axes.prepare(ax).set(xlim=(-0.02, 1.02), ylim=(-0.08, 1.08), xticks=[], yticks=[])
         self.band = ax.axhspan(0, 1, color=GREEN, alpha=0.1, linewidth=0)
-        self.idle, self.inside, self.outside = (
-            ax.plot([], [], "o", color=colour, markersize=size, markeredgewidth=0, alpha=alpha)[0]
-            for colour, size, alpha in ((INK, 2.5, 0.5), (BLUE, 3, 1), (RED, 5.5, 1))
-        )
+        self.dots = {
+            name: ax.plot([], [], "o", color=colour, markersize=size, markeredgewidth=0)[0]
+            for name, colour, size in (("idle", INK, 2), ("inside", BLUE, 3), ("outside", RED, 5.5))
+        }
         look: dict[str, Any] = {"color": INK, "size": axes.FONT_SIZE}
         self.low, self.high = (ax.text(-0.03, y, "", ha="right", va="center", **look) for y in (0, 1))
         self.title = ax.text(-0.02, 1.16, "", weight="bold", **look)
@@ -117,11 +100,7 @@ class TraceChart:
         x, y = np.linspace(0, 1, values.size), (values.astype(float) - low) / max(high - low, 1)
         first, last = trace.limits or (low, high)
         fits = (values >= first) & (values <= last)
-        for dots, chosen in (
-            (self.idle, ~running),
-            (self.inside, running & fits),
-            (self.outside, running & ~fits),
-        ):
+        for dots, chosen in zip(self.dots.values(), (~running, running & fits, running & ~fits), strict=True):
             dots.set_data(x[chosen], y[chosen])
         self.band.set_visible(bool(trace.limits and values.size))
         self.band.set_y((first - low) / max(high - low, 1))
@@ -130,13 +109,4 @@ class TraceChart:
         self.high.set_text(show(high) if high > low else "")
         self.title.set_text(axes.plain(trace.title, 110))
         self.axis_label.set_text(axes.plain(trace.axis_label, 120))
-        return [
-            self.band,
-            self.idle,
-            self.inside,
-            self.outside,
-            self.low,
-            self.high,
-            self.title,
-            self.axis_label,
-        ]
+        return [self.band, *self.dots.values(), self.low, self.high, self.title, self.axis_label]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from kernlab.ir.ops import AXES, BOOL, WARP, Op, Range
+from kernlab.ir.ops import AXES, BOOL, WARP, Op, Range, nesting
 
 Points: TypeAlias = Mapping[Op, np.ndarray]  # For each axis, its values. The arrays broadcast.
 Box: TypeAlias = dict[Op, Range]
@@ -44,7 +44,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "warp_index": lambda a: np.fmod(a.astype(np.int64), WARP),
     **dict.fromkeys(["cast", "bitcast", "lane", "stack"], lambda a: a),
 }
-_ON_NATURALS = {"div": np.floor_divide, "mod": lambda a, b: a - a // b * b}  # NumPy's `//` has SIMD loops.
+# Faster where nothing is negative: NumPy has SIMD loops for `//` alone.
+_ON_NATURALS: dict[str, Callable[..., Any]] = {"div": np.floor_divide, "mod": lambda a, b: a - a // b * b}
 
 
 class Guards(NamedTuple):
@@ -59,9 +60,9 @@ class Guards(NamedTuple):
 
 
 def guards_of(block: Op | None) -> Guards:
-    """The conditions of `block` and the blocks around it. A loop's is that its variable is below its length."""
+    """The conditions of `block` and the blocks around it. A loop runs while below its length."""
     conditions, complete = [], True
-    for opening in [block, *block.enclosing()] if block else ():
+    for opening in nesting(block):
         if opening.kind == "if" and opening.args[0].dtype is BOOL and opening.args[0].width == 1:
             conditions += _conjuncts(opening.args[0])
         elif opening.kind != "for" or not opening.exact or opening.args[0].width != 1:
@@ -156,7 +157,8 @@ class Values:
     def _compute(self, op: Op) -> np.ndarray:
         kind, operands = op.kind, [self._values[arg] for arg in op.args]
         if op.risky:
-            undefined, last = np.False_, operands[-1]
+            undefined: Any = np.False_
+            last = operands[-1]
             if kind in ("div", "mod", "pow", "shl", "shr"):
                 undefined = last == 0 if kind in ("div", "mod") else last < 0
                 if kind in ("shl", "shr"):

@@ -80,11 +80,11 @@ class _Picker:
         names = [
             (f"{row.kernel}: {row.form}, line {row.line}", row.kernel) for row in tables.kernels.itertuples()
         ]
-        self.kernel = widgets.Dropdown(options=names, value=first.number, description="Kernel")
+        self.kernel = widgets.Dropdown(options=names, value=first.number, description="kernel")
         self.kernel.layout.width = "210px"
-        self.value = widgets.Dropdown(description="Value", layout={"width": "290px"})
-        self.line = widgets.IntSlider(description="Line", layout={"width": "220px"})
-        self.only = widgets.Checkbox(False, description="Related lines only", indent=False)
+        self.value = widgets.Dropdown(description="value", layout={"width": "290px"})
+        self.line = widgets.IntSlider(description="line", layout={"width": "220px"})
+        self.only = widgets.Checkbox(False, description="related lines only", indent=False)
         self.only.layout.width = "140px"
         self.figure, self.code = LiveFigure((9.0, 1.7)), widgets.HTML(layout={"max_width": "1000px"})
         self._open(first)

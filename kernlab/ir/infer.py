@@ -2,19 +2,7 @@
 
 import re
 
-from kernlab.ir.ops import (
-    AXES,
-    BINARY,
-    BOOL,
-    BUFFERS,
-    I64,
-    PREDICATES,
-    SPELLING,
-    VIEWS,
-    Kernel,
-    Op,
-    Range,
-)
+from kernlab.ir.ops import AXES, BINARY, BOOL, BUFFERS, I64, PREDICATES, SPELLING, VIEWS, Kernel, Op, Range
 from kernlab.ir.ranges import RULES, inside, may_be_undefined, transfer
 from kernlab.numerics.formats import Format
 
@@ -82,7 +70,6 @@ def _type(op: Op, kernel: Kernel) -> str | None:
         return None
     else:
         complaint = _type_value(op, kernel.is_graph)
-    # zyx prints u8 for whatever depends on an operand that it cannot find.
     if op.dtype and op.printed_dtype and op.dtype is not op.printed_dtype:
         return complaint or f"{op.name} is printed as {SPELLING[op.printed_dtype]}, but is {_spelt(op)}."
     return complaint
@@ -114,7 +101,7 @@ def _type_value(op: Op, in_graph: bool) -> str | None:
     widths = {arg.width for arg in args}
     op.width = source.width
     if kind == "stack":
-        op.width = len(args)
+        op.width = len(args) if widths == {1} else None
     elif kind == "asm":
         op.width = None
     elif kind == "lane":
@@ -128,7 +115,8 @@ def _type_value(op: Op, in_graph: bool) -> str | None:
         op.width = None if None in widths else max(widths)  # type: ignore[type-var]
         if len(widths - {1, None}) > 1 and not in_graph:
             return f"Vectors of different widths meet: {', '.join(str(arg.width) for arg in args)}."
-    typed = [arg for arg in (args if kind in _SAME_TYPES else args[1:] * (kind == "wmma")) if arg.dtype]
+    alike = args if kind in _SAME_TYPES else args[1:] if kind == "wmma" else ()
+    typed = [arg for arg in alike if arg.dtype]
     if odd := next((arg for arg in typed if arg.dtype is not typed[0].dtype), None):
         return f"{typed[0].name} is {_spelt(typed[0])}, but {odd.name} is {_spelt(odd)}."
     return None
@@ -170,27 +158,25 @@ def _read_axis(op: Op) -> None:
         op.range, op.exact = (0, max(0, longest - 1)), True
 
 
-def _track(op: Op) -> None:
-    """Work out the range of an op from its operands, if they are integers and it is one."""
-    kind, dtype, source = op.kind, op.dtype, op.args[0]
-    assert dtype is not None
-    if kind == "lane" and source.kind == "stack" and source.args[op.detail].width == 1:
-        if not source.tracked:
-            return
-        source = source.args[op.detail]
-        op.args = [source]
-    operands = [arg.range for arg in op.args]
-    if not all(operands) or source.dtype is None or source.range is None:
-        return
+def _can_track(kind: str, source: Op, dtype: Format) -> bool:
+    """Whether integer rules describe an op of this kind and type on `source`."""
+    assert source.dtype is not None and source.range is not None
+    if kind == "cast" and not dtype.exact:  # A float holds a small integer exactly, such as a mask.
+        return max(-source.range[0], source.range[1]) <= 2 << dtype.fraction_bits
     if kind == "cast":
-        # A float holds a small integer exactly, as when a mask is made a factor.
-        if not dtype.exact and max(-source.range[0], source.range[1]) > 2 << dtype.fraction_bits:
-            return
-        if not source.dtype.exact and op.range and not inside(source.range, op.range):
-            return
-    elif not source.dtype.exact or not dtype.exact or (source.dtype is BOOL and kind not in _ON_BOOLS):
-        return
-    elif kind == "bitcast" and (dtype is BOOL or dtype.bits != source.dtype.bits):
+        return source.dtype.exact or inside(source.range, _LIMITS[dtype])
+    if kind == "bitcast":
+        return source.dtype.kind == dtype.kind == "int" and dtype.bits == source.dtype.bits
+    return source.dtype.kind == "int" or (source.dtype is BOOL and kind in _ON_BOOLS)
+
+
+def _track(op: Op) -> None:
+    """Work out the range of an op from its operands, if they have ranges."""
+    kind, source = op.kind, op.args[0]
+    if kind == "lane" and source.kind == "stack" and source.tracked and source.width:
+        op.args = [source := source.args[op.detail]]
+    operands = [arg.range for arg in op.args]
+    if not (all(operands) and op.dtype and _can_track(kind, source, op.dtype)):
         return
     undefined = kind in _PARTIAL and may_be_undefined(op, operands[-1])  # type: ignore[arg-type]
     if not undefined or kind in ("div", "mod"):

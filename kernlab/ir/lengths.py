@@ -1,6 +1,6 @@
 """Shapes in graph-form kernels, and from them or from the caller, the lengths of buffers."""
 
-import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from math import prod
 from numbers import Integral
@@ -57,9 +57,9 @@ def assign_lengths(kernels: Sequence[Kernel]) -> None:
     graph, is_first = None, False
     for kernel in kernels:
         kernel.lengths = {op: int(op.code.rpartition("=")[2]) for op in kernel.ops if op.kind == "storage"}
+        # zyx gives a scalar the shape 1, so a null shape is not taken for one.
+        kernel.lengths |= {op: elements(_stated(op.args[0])) for op in kernel.params if op.args}
         if kernel.is_graph:
-            # zyx gives a scalar the shape 1, so a null shape is not taken for one.
-            kernel.lengths |= {op: elements(_stated(op.args[0])) for op in kernel.params if op.args}
             graph, is_first = kernel, True
         elif graph and (pairs := _paired(graph, kernel, is_first)):
             kernel.lengths |= {
@@ -89,13 +89,15 @@ def override_lengths(kernels: Sequence[Kernel], lengths: Lengths) -> None:
     """Apply the caller's lengths to the buffer arguments of lowered kernels."""
     lowered = [kernel for kernel in kernels if not kernel.is_graph]
     if isinstance(lengths, Mapping):
+        named: dict[tuple[Any, Any], list[tuple[Kernel, Op]]] = defaultdict(list)
+        for kernel in lowered:
+            for op in kernel.params:
+                named[None, op.name].append((kernel, op))
+                named[kernel.number, op.name].append((kernel, op))
         # A length for one kernel comes last, and so wins over one for all.
         for key, length in sorted(lengths.items(), key=lambda item: isinstance(item[0], tuple)):
             number, name = key if isinstance(key, tuple) and len(key) == 2 else (None, key)
-            name = f"r{name}" if re.fullmatch(r"\d+", str(name)) else name
-            chosen = [kernel for kernel in lowered if number in (None, kernel.number)]
-            buffers = [(kernel, op) for kernel in chosen for op in kernel.params if op.name == name]
-            if not buffers:
+            if not (buffers := named.get((number, f"r{name}" if str(name).isdigit() else name))):
                 known = [f"{op.name} (kernel {kernel.number})" for kernel in lowered for op in kernel.params]
                 raise InputError(
                     f"lengths has {key!r}, which is no buffer argument of a lowered kernel; "

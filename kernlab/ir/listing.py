@@ -118,20 +118,18 @@ def _by_line(table: pd.DataFrame) -> dict[int, list[Any]]:
     return dict(rows)
 
 
+def _span(low: Any, high: Any) -> str:
+    return "" if is_missing(low) or is_missing(high) else f"{low}..={high} "
+
+
 def _comment(op: Op, access: Any) -> str:
     if op.kind == "opaque":
         return "not understood"
     if not access:
-        bounds = None if op.kind == "const" else known_range(op, op.range)
-        lanes = op.width and op.width > 1 and op.kind != "stack"
-        return " ".join(
-            filter(None, [bounds and f"{bounds[0]}..={bounds[1]}", lanes and f"{op.width} lanes"])
-        )  # type: ignore[list-item]
-    index = (
-        "" if is_missing(access.lower) or is_missing(access.upper) else f"{access.lower}..={access.upper} "
-    )
+        span = "" if op.kind == "const" else _span(*known_range(op, op.range) or (None, None))
+        return f"{span}{op.width} lanes" if op.width and op.width > 1 and op.kind != "stack" else span.strip()
     length = "" if is_missing(access.length) else f" of {access.length}"
-    comment = f"{index}{op.kind}{length}: {access.verdict.replace('_', ' ')}"
+    comment = f"{_span(access.lower, access.upper)}{op.kind}{length}: {access.verdict.replace('_', ' ')}"
     if not is_missing(access.sectors):
         return f"{comment}, {show(access.sectors)} sector{'s' * (access.sectors != 1)}"
     return f"{comment}, {show(access.bank_ways)}-way bank conflict" if access.bank_ways > 1 else comment

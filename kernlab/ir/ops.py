@@ -89,13 +89,6 @@ class Op:
         length = self.args[0].constant if self.args else self.detail[1]
         return length and max(length, 0)
 
-    def enclosing(self) -> Iterator["Op"]:
-        """The lines that opened the blocks around it, innermost first."""
-        block = self.block
-        while block:
-            yield block
-            block = block.block
-
 
 @dataclass(eq=False)
 class Kernel:
@@ -117,6 +110,13 @@ class Kernel:
 
     def flag(self, op: Op, code: str, message: str) -> None:
         self.findings.append((op.line, code, message))
+
+
+def nesting(block: Op | None) -> Iterator[Op]:
+    """The lines that opened `block` and the blocks around it, innermost first."""
+    while block:
+        yield block
+        block = block.block
 
 
 def dependencies(roots: Sequence[Op], limit: float = float("inf")) -> list[Op] | None:

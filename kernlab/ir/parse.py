@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from kernlab.inputs import Input
-from kernlab.ir.ops import AXES, BUFFERS, DTYPES, FUNCTIONS, Kernel, Layout, Op
+from kernlab.ir.ops import AXES, BUFFERS, DTYPES, FUNCTIONS, Kernel, Layout, Op, nesting
 
 MAX_OPS = 2_000_000
 MAX_DEPTH = 256
@@ -22,6 +22,7 @@ _INFIX = {
 _PIECES = {
     "<r>": r"r\d{1,10}",
     "<n>": r"\d{1,19}",
+    "<axis>": r"\d{1,2}",
     "<type>": f"(?:{'|'.join(DTYPES)})",
     "<ids>": r"\[OpId\(\d{1,10}\)(?:, OpId\(\d{1,10}\))*+\]",
     "<fold>": "(?:sum|max|prod)",
@@ -55,9 +56,9 @@ _GRAMMAR: dict[str, tuple[str, Callable[[str], Any]]] = {
     "stack": ("stack<ids>()", str),
     "param": ("param (var|global|global mut) shape=(?:<r>|NULL)", str),
     "storage": ("storage ((?:global|local|reg|cb), len=<n>)", lambda text: text.partition(",")[0]),
-    "group_index": (r"group_<r>_index\((<n>)\) over <r>", lambda axis: (int(axis), None)),
-    "local_index": (r"local_(<n>_index\(<n>)\)", lambda text: _numbers(text)[::-1]),
-    "warp_index": (r"warp_<n>_index\((<n>)\) over <r>", lambda axis: (int(axis), None)),
+    "group_index": (r"group_<r>_index\((<axis>)\) over <r>", lambda axis: (int(axis), None)),
+    "local_index": (r"local_(<n>_index\(<axis>)\)", lambda text: _numbers(text)[::-1]),
+    "warp_index": (r"warp_<n>_index\((<axis>)\) over <r>", lambda axis: (int(axis), None)),
     "mad": (r"<r> \* <r> \+ <r>()", str),
     "reshape": (r"reshape <r> -> OpId\(<n>\)()", str),
     "expand": (r"expand <r> -> OpId\(<n>\)()", str),
@@ -315,7 +316,7 @@ def _link(kernel: Kernel, file: Input) -> None:
                 kernel.flag(op, "IR007", f"{name} is defined again; first on line {visible[name].line}.")
             visible[name] = op
             scopes[-1].append(op)
-    for opening in [block, *block.enclosing()] if block else ():
+    for opening in nesting(block):
         kernel.flag(opening, "IR005", "This block is never closed.")
 
 

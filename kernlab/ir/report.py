@@ -64,11 +64,11 @@ class IrReport(Result):
         return replace(self, frame=frame, kernels=kernels, accesses=accesses, findings=findings)
 
     def listing(self, kernel: int | None = None) -> listing.KernelListing:
-        """One whole kernel to display, with ranges and findings. By default, the one that most needs a look."""
+        """One kernel to display, with ranges and findings. By default, the one that most needs a look."""
         return listing.KernelListing(self._kernel(kernel), self._tables)
 
     def to_text(self) -> str:
-        """The kernels in zyx's format, with kernlab's ranges, verdicts and findings. `read_ir` reads it back."""
+        """The kernels in zyx's format, with our ranges, verdicts and findings. `read_ir` reads it back."""
         return listing.dump(self._parsed, self._tables)
 
     def plot(self, kernel: int | None = None, *, ax: "Axes | None" = None) -> "Axes":

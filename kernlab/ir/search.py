@@ -22,6 +22,7 @@ _KERNEL_WORK, _WORK_PER_OP = 4 * MAX_WORK, 1 << 19  # For all the questions abou
 _NARROWING_WORK = 1 << 10  # What one op's range costs, since Python computes it.
 _BATCH_WORK = 1 << 22  # Evaluated at once, which bounds the memory.
 _STRIDE = 1 << 11  # How far along an axis a climb looks.
+_CLIMBED_AXES = 12
 _MAX_MASKS = 4
 
 
@@ -53,10 +54,10 @@ class Searcher:
         # A statement that is not understood may be a `break` or a `return`.
         self._understood = all(op.name for op in kernel.opaque)
 
-    def guards(self, op: Op) -> Guards:
-        if op.block not in self._guards:
-            self._guards[op.block] = guards_of(op.block)
-        return self._guards[op.block]
+    def guards(self, block: Op | None) -> Guards:
+        if block not in self._guards:
+            self._guards[block] = guards_of(block)
+        return self._guards[block]
 
     def afford(self, work: int) -> bool:
         """Spend from the kernel's budget, if any is left."""
@@ -75,7 +76,7 @@ class Searcher:
         assert value.range is not None
         if inside(value.range, limits) and not value.risky:
             return Answer("intervals", range=value.range)
-        guards = self.guards(user)
+        guards = self.guards(user.block)
         ops = self.dependencies([value, *guards.conditions])
         if ops is None:
             return Answer(doubt=_OVER_CAP)
@@ -141,7 +142,7 @@ class _Question:
     def _climb(self, box: Box, direction: int) -> Witness | None:
         """From the best of scattered points, move along one axis at a time to the most extreme value."""
         best = self._evaluate(scatter(box)).extreme(direction)
-        for axis in [*box] * 2:
+        for axis in [*box][:_CLIMBED_AXES] * 2:
             if best is None or not inside((best.value, best.value), self.limits):
                 break
             at, (low, high) = best.point[axis], box[axis]

@@ -18,7 +18,7 @@ _WASTEFUL = 2  # Times the least sectors, or ways of bank conflict, from which a
 
 def summarise(kernels: Sequence[Kernel], tables: Tables, skipped: Sequence[str], full: bool) -> Report:
     if not len(tables.kernels):
-        return Report("EMPTY", "muted", "No ops.")
+        return Report("0 ops", "muted", "There is nothing to show.")
     files = short_paths(tables.kernels["file"].unique())
     limit = 100 if full else 6
 
@@ -37,7 +37,7 @@ def summarise(kernels: Sequence[Kernel], tables: Tables, skipped: Sequence[str],
         )
         for row in reasons.head(limit).itertuples()
     ]
-    blocks = [
+    blocks: list[Block] = [
         findings_block(tables.findings, map(place, tables.findings.itertuples()), limit),
         Notes(doubts, len(reasons) - len(doubts), ".accesses"),
         _kernel_table(tables.kernels, files, 200 if full else 10),
@@ -73,7 +73,7 @@ def _conclusion(tables: Tables) -> tuple[str, Tone, str]:
         return "OUT OF BOUNDS" if outside else "INVALID", "bad", headline
     if opaque or unknown:
         return "PARTIAL" if opaque else "UNDECIDED", "warn", headline
-    return ("SAFE", tone, headline) if total else ("NOT CHECKED", "info", headline)
+    return ("SAFE", tone, headline) if total else (count(len(tables.kernels), "kernel"), "info", headline)
 
 
 def _kernel_table(kernels: pd.DataFrame, files: dict[str, str], limit: int) -> Table:

@@ -43,7 +43,8 @@ def test_planted_defects():
     ]
     assert list(report.accesses.witness.dropna()) == ["thread 63", "thread 0", "thread 62"]
     assert sorted(zip(report.findings.line, report.findings.code, strict=True)) == [
-        (10, "IR001"), (12, "IR001"), (16, "IR001"), (16, "IR010"), (18, "IR003"), (19, "IR002"), (20, "IR004"),
+        (10, "IR001"), (12, "IR001"), (16, "IR001"), (16, "IR010"),
+        (18, "IR003"), (19, "IR002"), (20, "IR004"),
     ]  # fmt: skip
     assert "Thread 63 writes element 64 of r1" in report.findings.message[0]
 

@@ -49,8 +49,9 @@ def warp(stride, dtype="f32", lanes=1, active=32, offset=0):
 
 @pytest.mark.parametrize(
     ("pattern", "cost"),
-    [((1,), (4, 1)), ((0,), (1, 1)), ((2,), (8, 2)), ((32,), (32, 32)), ((33,), (32, 1)), ((1, "f16"), (2, 1)),
-     ((1, "f64"), (8, 1)), ((4, "f32", 4), (16, 1)), ((8, "f32", 4), (32, 2)), ((1, "f32", 1, 32, 1), (5, 1))],
+    [((1,), (4, 1)), ((0,), (1, 1)), ((2,), (8, 2)), ((32,), (32, 32)), ((33,), (32, 1)),
+     ((1, "f16"), (2, 1)), ((1, "f64"), (8, 1)), ((4, "f32", 4), (16, 1)),
+     ((8, "f32", 4), (32, 2)), ((1, "f32", 1, 32, 1), (5, 1))],
 )  # fmt: skip
 def test_textbook_patterns(pattern, cost):
     assert warp(*pattern) == cost
@@ -68,7 +69,8 @@ def test_warps_against_counting_bytes():
 
 
 def test_a_warp_spans_rows_of_a_narrow_group():
-    head = "r0: f32 = param global mut shape=NULL; r1: f32 = 0; r3: i64 = local_8_index(1); r2: i64 = local_8_index(0)"
+    head = "r0: f32 = param global mut shape=NULL; r1: f32 = 0; "
+    head += "r3: i64 = local_8_index(1); r2: i64 = local_8_index(0)"
     assert read("r4: i64 = r3 * #64 + r2; r0[r4 @ Scalar] = r1", head=head).accesses.sectors[0] == 4
     assert read("r4: i64 = r2 * #64 + r3; r0[r4 @ Scalar] = r1", head=head).accesses.sectors[0] == 8
 

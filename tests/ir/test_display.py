@@ -54,7 +54,7 @@ def test_query_filters_every_table():
     assert list(stores.findings.line) == [10]
     assert not stores.explore().error.value
     nothing = report.query("line < 0")
-    assert repr(nothing).startswith("EMPTY")
+    assert repr(nothing).startswith("0 ops")
     assert not nothing.plot(ax=Figure().add_subplot()).patches
     with pytest.raises(kl.InputError, match="no kernel 9"):
         report.listing(9)
@@ -81,7 +81,7 @@ def test_the_explorer_follows_its_controls(buggy):
     explorer = buggy.explore()
     figure, code = explorer.views
     assert explorer.controls["line"].value == 15
-    assert list(figure.chart.outside.get_xdata()) == [1.0]
+    assert list(figure.chart.dots["outside"].get_xdata()) == [1.0]
     explorer.controls["value"].value = 10
     assert (explorer.controls["line"].value, figure.chart.title.get_text()) == (10, "r8")
     assert "6 lines that line 10 depends on" in code.value
@@ -89,7 +89,7 @@ def test_the_explorer_follows_its_controls(buggy):
     assert "param" not in code.value
     explorer.controls["line"].value = 16
     assert explorer.controls["value"].value == 16
-    assert not len(figure.chart.inside.get_xdata())
+    assert not len(figure.chart.dots["inside"].get_xdata())
     assert not explorer.error.value
 
 

@@ -126,17 +126,8 @@ def test_limits(monkeypatch):
 
 def mutate(dump, rng):
     lines = dump.split("\n")
-    words = re.findall(r"\w+|\S", dump) + [
-        "0",
-        "-1",
-        "9" * 19,
-        "9" * 5000,
-        "4294967295",
-        "u64",
-        "bool",
-        '"',
-        "٣",
-    ]
+    odd = ["0", "-1", "9" * 19, "9" * 5000, "4294967295", "u64", "bool", '"', "٣"]
+    words = [*re.findall(r"\w+|\S", dump), *odd]
     for _ in range(rng.randint(1, 6)):
         at, choice = rng.randrange(len(lines)), rng.random()
         if choice < 0.1:
