@@ -94,7 +94,7 @@ def _linear(kernel_fn: Callable[..., Any], layer: Any) -> Callable[..., Any]:
 def _norm(kernel_fn: Callable[..., Any], layer: Any, kind: str) -> Callable[..., Any]:
     names = ("x", "weight", "bias", "eps") if kind == "layernorm" else ("x", "weight", "eps")
     required, named = _wanted(kernel_fn, names, len(names) - 1)
-    held = {name: getattr(layer, name, None) for name in ("weight", "bias")}
+    held: dict[str, Any] = {name: getattr(layer, name, None) for name in ("weight", "bias")}
     held["eps"] = getattr(layer, "eps", getattr(layer, "variance_epsilon", None))
     shape = getattr(layer, "normalized_shape", None) or getattr(held["weight"], "shape", ())
     width = math.prod(np.atleast_1d(shape).astype(int).tolist())

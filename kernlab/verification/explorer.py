@@ -16,7 +16,8 @@ from kernlab.verification.tables import ERROR, FAIL, OUTPUT
 
 class RunsView(Explorer):
     def __init__(self, runs: Any) -> None:
-        self._runs, self._shown = runs, None
+        self._runs = runs
+        self._shown: int | None = None
         self._rows = runs.frame.to_dict("records")
         self._cards: dict[int, str] = {}
         names = zip(self._rows, titles(runs.frame), strict=True)

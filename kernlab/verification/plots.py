@@ -22,7 +22,7 @@ _LOOKS = {
     ERROR: (PURPLE, "s"),
     INCONCLUSIVE: (INK, "D"),
 }
-_DASHED = {"color": INK, "linewidth": 0.9, "linestyle": (0, (4, 3))}
+_DASHED: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": (0, (4, 3))}
 _NAMED_LAYERS = 3
 
 
@@ -38,9 +38,9 @@ def _log_scale(values: np.ndarray, axis: Any, words: Any, include: float | None 
         10.0 ** max(low, -290), 10.0 ** min(high, 290)
     )
     if high - low < 0.7:
-        ticks = np.array([0.5, 0.67, 0.8, 1, 1.25, 1.5, 2, 3]) if include else ticks
+        ticks = [0.33, 0.5, 0.67, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2, 3] if include else ticks
     labels = {
-        at: words(tick) for tick in ticks if known.size and 0 < tick and low <= (at := np.log10(tick)) <= high
+        at: words(tick) for tick in ticks if known.size and tick > 0 and low <= (at := np.log10(tick)) <= high
     }
     gap = (high - low) / 7
     for text, chosen in (("0", values == 0), ("not\nmeasured", ~(values >= 0))):

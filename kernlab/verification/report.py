@@ -1,5 +1,6 @@
 """What a cell shows: a card for one run, a table for many."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ _SAME_SPEED = 0.01  # With no interval, a speed-up this near 1 counts as none.
 
 def pace(row: dict[str, Any]) -> str | None:
     """`faster`, `slower` or `no faster`; None if the run was not timed."""
-    speedup, low, high = row["speedup"], row.get("speedup_low"), row.get("speedup_high")
+    speedup, low, high = row["speedup"], row["speedup_low"], row["speedup_high"]
     if is_missing(speedup):
         return None
     if is_missing(low) or is_missing(high):
@@ -32,18 +33,18 @@ def outcome(row: dict[str, Any]) -> tuple[str, Tone]:
 
 
 def titles(frame: pd.DataFrame) -> list[str]:
-    """A name for each run that tells it from the others."""
-    rows = frame[["file", "model", "sample", "line"]].to_dict("records")
+    """A name for each run, with whatever it takes to tell it from the others."""
     files = short_paths(frame["file"].dropna())
+    rows = frame[["file", "model", "sample", "line"]].to_dict("records")
     names = [row["model"] or files.get(row["file"], "run") for row in rows]
-    for detail in (
-        lambda row: files.get(row["file"]) if len(files) > 1 and row["model"] else None,
-        lambda row: None if row["sample"] is None else f"sample {row['sample']}",
-        lambda row: row["line"] and f"line {row['line']}",
-    ):
-        repeated = pd.Index(names).duplicated(keep=False)
-        details = [detail(row) if again else None for row, again in zip(rows, repeated, strict=True)]
-        names = [f"{name}, {more}" if more else name for name, more in zip(names, details, strict=True)]
+    for column, words in (("file", files.get), ("sample", "sample {}".format), ("line", "line {}".format)):
+        values = defaultdict(set)
+        for name, row in zip(names, rows, strict=True):
+            values[name].add(row[column])
+        names = [
+            f"{name}, {words(row[column])}" if len(values[name]) > 1 and row[column] is not None else name
+            for name, row in zip(names, rows, strict=True)
+        ]
     return names
 
 
@@ -98,7 +99,7 @@ def card(
     blamed = kernels[kernels["reason"].notna()].head(limit).to_dict("records")
     notes = [Note(k["reason"], TONE_OF.get(k["verdict"], "warn"), place=k["kernel"]) for k in blamed]
     notes += [Note(sentence, "warn") for sentence in (row["notes"] or "").splitlines()[:limit]]
-    blocks = [
+    blocks: list[Block | None] = [
         Facts(about),
         Facts(measured),
         _kernel_table(kernels, row["tool"] == "kernlab", limit),
@@ -196,12 +197,17 @@ def _overview(
     facts = {_CONTEXT[name]: value for name, value in shared.items()}
     if shared.get("tool") == "KernelBench":
         facts |= {f"fast_{p}": percent(fast_p(frame, p)) for p in ((0, 1, 2) if any(paces) else (0,))}
-    blocks = [Facts(facts), Table(shown, columns, len(shown), total=len(frame)), _shared_notes(frame), footer]
+    blocks: list[Block | None] = [
+        Facts(facts),
+        Table(shown, columns, len(shown), total=len(frame)),
+        _shared_notes(frame),
+        footer,
+    ]
     if full:
         for row in rows[:50]:
             own = [table[table["run"] == row["run"]] for table in (kernels, layers)]
             if len(own[0]):
-                blocks.append(Details(f"Run {row['run']}", [card(row, *own, None, False)]))  # type: ignore[call-arg]
+                blocks.append(Details(f"Run {row['run']}", [card(row, own[0], own[1], None, False)]))
     return Report(count(len(frame), "run"), tone, headline, blocks)
 
 

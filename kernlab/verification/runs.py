@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
@@ -26,20 +27,21 @@ if TYPE_CHECKING:
     from kernlab.verification.explorer import RunsView
 
 _VERSION = 1
+_TIMING_S = 0.25
 _KINDS = ("overview", "layers", "speed", "fast_p")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class VerificationRuns(Result):
-    """Whole-model checks. Times are in milliseconds and shares from 0 to 1; docs/verification.md has every column.
+    """Whole-model checks. Times are in ms, and shares from 0 to 1. docs/verification.md has every column.
 
-    frame: a row per run, with `run`, `file`, `tool`, `model`, `device`, `dtype`, `verdict`, `reported_verdict`,
-        `reason`, `max_abs_error`, `mean_abs_error`, `has_nan`, `has_inf`, `reference_ms`, `optimized_ms`,
-        `speedup`, `speedup_low`, `speedup_high`, `first_bad_layer`, `deterministic`, `changes_inputs` and more.
+    frame: a row per run, with `run`, `file`, `tool`, `model`, `device`, `dtype`, `verdict`,
+        `reported_verdict`, `reason`, `max_abs_error`, `mean_abs_error`, `has_nan`, `has_inf`, `reference_ms`,
+        `optimized_ms`, `speedup`, `first_bad_layer`, `deterministic`, `changes_inputs` and more.
     kernels: a row per replaced kernel, with `run`, `kernel`, `calls`, `verdict`, `max_abs_error`, `speedup`,
         `reason`, `time_share`, `amdahl_speedup`, `measured_speedup` and more.
-    layers: a row per part that was called, with `run`, `kernel`, `layer`, `calls`, `verdict`, `max_abs_error`,
-        `error_over_tolerance` and `reason`.
+    layers: a row per replaced part that ran, with `run`, `kernel`, `layer`, `calls`, `verdict`,
+        `max_abs_error`, `error_over_tolerance` and `reason`.
     """
 
     frame: pd.DataFrame
@@ -236,6 +238,7 @@ def verify(
     from kernlab.numerics.tolerances import limit
     from kernlab.verification.runner.check import check
     from kernlab.verification.runner.judge import Settings
+    from kernlab.verification.runner.session import Session
 
     if (candidate is None) == (replace is None):
         raise InputError("give either `candidate`, for the whole model, or `replace`, for parts of it")
@@ -252,17 +255,10 @@ def verify(
     )
     settings = Settings(*tolerances, None if precision is None else get_format(precision), bool(equal_nan))  # type: ignore[call-arg,arg-type]
     chosen = _seeds(seeds)[: None if callable(inputs) else 1]
-    run = check(
-        reference,
-        inputs,
-        candidate,
-        replace,
-        kwargs,
-        chosen,
-        settings,
-        0.25 if timing is True else float(timing),
-    )
-    run.row["model"] = run.row["model"] if name is None else str(name)
+    with closing(Session(reference, candidate, settings)) as session:
+        run = check(session, replace, inputs, kwargs, chosen, _TIMING_S if timing is True else float(timing))
+    owner = getattr(reference, "__self__", reference)
+    run.row["model"] = str(name or getattr(owner, "__name__", type(owner).__name__).strip("<>"))
     return _result([run])
 
 

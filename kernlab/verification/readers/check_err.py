@@ -11,7 +11,8 @@ from kernlab.verification.tables import FAIL, Run
 _EVENT = re.compile(
     r"out\[(?P<index>\d+)\] != ref\[\d+\]: *+(?P<out>\S+) != *+(?P<ref>\S+)"
     r"|out\.size\(\) != ref\.size\(\), *+: *+(?P<sizes>\d+ != \d+)"
-    r"|max err: *+(?P<largest>[^\s,]+)(?:,? number of errors: (?P<count>\d+)(?:, (?P<percent>[^\s%]+)% wrong)?)?"
+    r"|max err: *+(?P<largest>[^\s,]+)"
+    r"(?:,? number of errors: (?P<count>\d+)(?:, (?P<percent>[^\s%]+)% wrong)?)?"
     r"|\[ RUN +\] (?P<test>.*)"
 )
 _NEVER_RAISED = (2.225074e-308, 1.175494e-38)  # `max err` starts at the smallest double or float.

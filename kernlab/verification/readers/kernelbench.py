@@ -106,9 +106,7 @@ class Baseline:
             _add_reference(run, positive(stats.get("mean")))
             theirs, ours = words(stats.get("hardware")), run.row["device"]
             if run.row.get("speedup") and theirs and ours and theirs != ours:
-                run.note(
-                    f"The baseline was timed on {theirs} and the kernel on {ours}: the speed-up compares GPUs too."
-                )
+                run.note(f"The speed-up compares two GPUs: {ours} with the baseline's {theirs}.")
 
     def _level_of(self, file: Input) -> int:
         """The results do not say their level, though their path often does."""

@@ -7,11 +7,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from kernlab.numerics.arrays import library_of, to_numpy
 from kernlab.numerics.formats import find_format
-from kernlab.verification.runner.graph import SCALARS, Node, is_array, is_module, nodes
+from kernlab.verification.runner.graph import ALIASES, SCALARS, Node, is_array, is_module, nodes
 
 
 def on_host(array: Any) -> np.ndarray:
@@ -23,6 +22,15 @@ def on_host(array: Any) -> np.ndarray:
 
 def is_numeric(value: Any) -> bool:
     return isinstance(value, np.ndarray) and find_format(value.dtype) is not None
+
+
+def is_dense(array: Any) -> bool:
+    """Whether an array is a plain block of numbers, and so can be rebuilt from its values."""
+    if library_of(array) == "torch":
+        unusual = array.is_meta or array.is_nested or array.is_quantized
+        if unusual or array.layout != sys.modules["torch"].strided:
+            return False
+    return find_format(array.dtype) is not None
 
 
 def same(first: Any, second: Any) -> bool:
@@ -61,7 +69,7 @@ def clone(array: Any) -> Any:
     """A copy with the same strides, so that a kernel that mistakes them is caught."""
     if library_of(array) == "torch":
         twin = array.detach()
-        if twin.layout != sys.modules["torch"].strided or twin.is_nested or twin.is_contiguous():
+        if not is_dense(twin) or twin.is_contiguous():
             twin = twin.clone()
         else:
             span = 1 + sum((n - 1) * step for n, step in zip(twin.shape, twin.stride(), strict=True))
@@ -73,7 +81,7 @@ def clone(array: Any) -> Any:
     memory = np.zeros(sum(map(abs, reaches)) + array.itemsize, np.uint8)
     start = -sum(reach for reach in reaches if reach < 0)
     twin = np.ndarray(array.shape, array.dtype, memory, start, array.strides)
-    as_strided(twin)[...] = array
+    twin[...] = array
     return twin
 
 
@@ -85,8 +93,8 @@ def _is_data(node: Node) -> bool:
 
 def leaves(value: Any, name: str) -> dict[str, Any]:
     """Every array (on the host), number, string and None in a nested value, by its path."""
-    found = {}
-    for node in nodes(value, visits=64, enter=_is_data):
+    found: dict[str, Any] = {}
+    for node in nodes(value, visits=ALIASES, enter=_is_data):
         path, leaf = ".".join(filter(None, [name, node.path])), node.value
         if is_array(leaf):
             found[path] = on_host(leaf)

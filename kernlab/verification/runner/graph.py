@@ -13,22 +13,15 @@ from kernlab.numerics.arrays import library_of
 
 ABSENT: Any = object()
 MAX_OBJECTS = 2_000_000
+ALIASES = 64  # Paths under which what is inside a shared object can be named.
 SCALARS = (Number, str, bytes, type(None))
 _REGISTERS = ("_modules", "_parameters", "_buffers")  # Where a torch module keeps its attributes.
-_LIBRARIES = sys.stdlib_module_names | {
-    "cupy",
-    "IPython",
-    "matplotlib",
-    "numba",
-    "numpy",
-    "pandas",
-    "torch",
-    "triton",
-}
+_PACKAGES = "cupy IPython matplotlib numba numpy pandas torch triton"
+_LIBRARIES = sys.stdlib_module_names | set(_PACKAGES.split())  # Their objects are not looked into.
 
 
 class Slot(NamedTuple):
-    """A place that holds a value: an item, or an attribute. `outer` is the slot of a holder that is a tuple."""
+    """An item or an attribute that holds a value. If the holder is a tuple, `outer` is where that is held."""
 
     holder: Any
     key: Any

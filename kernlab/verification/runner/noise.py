@@ -8,7 +8,8 @@ in benchmarks/verification_trial.py.
 import math
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +35,7 @@ class Excess(NamedTuple):
     relative_error: float = math.nan  # RMS, as a share of the reference's RMS.
     relative_noise: float = math.nan
     sigma: float = 0.0  # A typical element's standard deviation.
+    everywhere: bool = False  # Nearly every row is far out, so no near tie is to blame.
 
 
 def working_unit(format: Format, terms: int) -> float:
@@ -63,7 +65,7 @@ def can_nudge(values: np.ndarray, even_whole: bool = False) -> bool:
 @lru_cache(maxsize=32)
 def _signs(draw: int, one_in: int) -> np.ndarray:
     turns = np.random.default_rng(draw // one_in).integers(0, one_in, _PATTERN)
-    signs = np.random.default_rng([1, draw]).choice(np.float32([-1, 1]), _PATTERN)
+    signs = np.random.default_rng([1, draw]).choice(np.array([-1, 1], np.float32), _PATTERN)
     return np.tile(signs * (turns == draw % one_in), 2)
 
 
@@ -81,17 +83,25 @@ class Scatter:
     """How one output of the reference has moved over the nudged runs so far."""
 
     def __init__(self, ref: np.ndarray) -> None:
-        self._ref, self._draws = _matrix(real(ref)), 0
+        self._ref, self._exact, self._draws = _matrix(real(ref)), format_of(ref).exact, 0
         self.latest, self.rms = np.zeros_like(self._ref), np.zeros_like(self._ref)
+        self.jumps = False
 
-    def add(self, moved: np.ndarray) -> None:
+    def _difference(self, moved: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             difference = (_matrix(real(moved)) - self._ref).astype(self._ref.dtype, copy=False)
-            self.latest = np.where(np.isfinite(difference), difference, 0)
-            self._draws += 1
-            self.rms = np.hypot(
-                self.rms * math.sqrt(1 - 1 / self._draws), self.latest / math.sqrt(self._draws)
-            )
+        return np.where(np.isfinite(difference), difference, 0)
+
+    def add(self, moved: np.ndarray) -> None:
+        self.latest, self._draws = self._difference(moved), self._draws + 1
+        self.rms = np.hypot(self.rms * math.sqrt(1 - 1 / self._draws), self.latest / math.sqrt(self._draws))
+
+    def add_jumps(self, moved: np.ndarray, gain: float) -> None:
+        """From a run nudged `gain` times as hard, keep the rows that jumped, as at a near tie in a top-k."""
+        size = np.abs(self._difference(moved))
+        jumped = self._exact | (size.mean(1) > 4 * gain * self.rms.mean(1))
+        self.jumps |= bool(size[jumped].any())
+        self.rms = np.where(jumped[:, None], np.maximum(self.rms, size), self.rms)
 
 
 def _matrix(array: np.ndarray) -> np.ndarray:
@@ -109,53 +119,74 @@ def exact_excess(out: np.ndarray, ref: np.ndarray, scatter: Scatter | None) -> E
     return Excess(ratio, "exact", largest, float(wrong.mean()))
 
 
-def excess(out: np.ndarray, ref: np.ndarray, unit: float, scatter: Scatter | None) -> Excess:
-    """The worst of the tests, over blocks of rows."""
+def excess(
+    out: np.ndarray, ref: np.ndarray, unit: float, scatter: Scatter | None, source: np.ndarray | None
+) -> Excess:
+    """The worst of the tests, over blocks of rows. `source` is an input of the output's shape, if any."""
     least = max(format_of(each).part.smallest for each in (out, ref) if not format_of(each).exact)
-    outs, refs = _matrix(real(out)), _matrix(real(ref))
-    pieces = max(1, min(refs.size // _BLOCK, len(refs) // 64))
-    edges = np.arange(pieces + 1) * len(refs) // pieces
-    found = []
+    sides = [out, ref, source, *((scatter.rms, scatter.latest) if scatter else (None, None))]
+    matrices: list[Any] = [None if each is None else _matrix(real(each)) for each in sides]
+    height, width = matrices[1].shape
+    pieces = max(1, min(height * width // _BLOCK, height // 64))
+    edges = np.arange(pieces + 1) * height // pieces
+    blocks = ([each if each is None else each[a:b] for each in matrices] for a, b in pairwise(edges))
     with np.errstate(all="ignore"):
-        for rows in map(slice, edges[:-1], edges[1:]):
-            moves = scatter and (scatter.rms[rows], scatter.latest[rows])
-            found.append(_block_excess(outs[rows], refs[rows], unit, least, moves))
+        found = [_block_excess(unit, least, *block) for block in blocks]
     worst = max(found, key=lambda each: each.ratio)
     return worst._replace(max_error=max(each.max_error for each in found))
 
 
 def _block_excess(
-    out: np.ndarray, ref: np.ndarray, unit: float, least: float, moves: tuple[np.ndarray, np.ndarray] | None
+    unit: float, least: float, out: Any, ref: Any, source: Any, moved: Any, latest: Any
 ) -> Excess:
     error = out - ref
-    top = float(max(ref.max(), -ref.min()))
-    if not (top < _MASK and np.isfinite(error).all()):
+    top, largest = _peak(ref), _peak(error)
+    if not (top < _MASK and largest < math.inf):
         agreed = (out == ref) | (np.isnan(out) & np.isnan(ref))
         if not (agreed | np.isfinite(error)).all():
             return Excess(math.inf, "finite", math.inf)
         error = np.where(agreed, 0, error)
-        ref = np.where(agreed & ~(np.isfinite(ref) & (ref > -_MASK) & (ref < 1e30)), 0, ref)
-        top = float(np.abs(ref).max())
-    largest = float(max(error.max(), -error.min()))
+        ref = np.where(agreed & ~((ref > -_MASK) & (ref < 1e30)), 0, ref)
+        top, largest = _peak(ref), _peak(error)
     if largest == 0:
         return Excess(0.0, "rms", 0.0, 0.0)
-    # In units of the largest value and of one rounding, no square overflows.
+    # In units of the largest value and of its rounding noise, no square overflows.
     top = max(top or largest, float(np.finfo(ref.dtype).tiny) / unit)
     step = top * unit * _SIGMA
-    ref, error = (ref / top).astype(np.float32, copy=False), (error / step).astype(np.float32, copy=False)
+
+    def scaled(values: np.ndarray, by: float) -> np.ndarray:
+        return (values / by).astype(np.float32, copy=False)
+
+    ref, error = scaled(ref, top), scaled(error, step)
     squares, zeros = ref * ref, ref == 0
-    variance = (squares + _local_mean(squares, zeros)) / 2 + np.float32(min(least / step, 1e15) ** 2 + 1e-30)
-    latest = None
-    if moves:
-        moved, latest = (np.minimum(np.abs(moves[0] / step), 1e15).astype(np.float32) ** 2, moves[1] / step)
+    signal = float(squares.mean())
+    variance = (squares + _local_mean(squares, zeros)) / 2
+    variance += np.float32(min(least / step, 1e15) ** 2 + 1e-30)
+    if source is not None:  # In `x * (1 + erf(x))`, a tiny result carries the rounding error of `x`.
+        variance += np.fmin(np.square(scaled(source, 8 * top)), signal)
+    if moved is not None:
+        moved, latest = np.square(np.minimum(scaled(moved, step), 1e15)), scaled(latest, step)
         variance = np.maximum(variance, np.maximum(_local_mean(moved, zeros), moved / 2))
     weight = 1 / np.sqrt(variance)
-    tests = _tests(error * weight, ref * weight, None if latest is None else latest * weight)
-    ratio, test = max((math.inf if math.isnan(ratio) else ratio, test) for ratio, test in tests)
-    signal = math.sqrt(squares.mean()) / (unit * _SIGMA) or math.ulp(0)
-    noise = math.sqrt(variance.mean())
-    typical = math.sqrt(np.median(variance.flat[:: max(1, variance.size // 251)])) * step
-    return Excess(ratio, test, largest, _rms(error) / signal, noise / signal, typical)
+    errors = error * weight
+    tests = dict(_tests(errors, ref * weight, None if latest is None else latest * weight))
+    ratio = max(math.inf if math.isnan(each) else each for each, _ in tests.values())
+    # The plainest account of a failure is the first test that fails and sees most of the error.
+    failed = [test for test, (over, _) in tests.items() if not over <= 1]
+    test = next((test for test in failed if tests[test][1] > 0.8), failed[0] if failed else "rms")
+    size = math.sqrt(signal) / (unit * _SIGMA) or math.ulp(0)
+    typical = math.sqrt(_quantile(variance.flat[:: max(1, variance.size // 251)], 0.5)) * step
+    far = ratio > 1 and len(ref) >= _FEW and _quantile(np.abs(errors).mean(1), 0.05) > 3 * RMS_LIMIT
+    return Excess(ratio, test, largest, _rms(error) / size, math.sqrt(variance.mean()) / size, typical, far)
+
+
+def _peak(values: np.ndarray) -> float:
+    return float(np.maximum(values.max(), -values.min()))
+
+
+def _quantile(values: np.ndarray, share: float) -> float:
+    """Ten times as fast as NumPy's on the short vectors that it is used for."""
+    return float(np.sort(values)[int(share * len(values))])
 
 
 def _rms(values: np.ndarray) -> float:
@@ -163,49 +194,54 @@ def _rms(values: np.ndarray) -> float:
 
 
 def _local_mean(squares: np.ndarray, zeros: np.ndarray) -> np.ndarray:
-    """A factor for each row times one for each column, fitted in turns so that one huge value misleads neither."""
+    """Row factors times column factors, fitted in turns so that one huge value misleads neither.
+
+    A channel that an activation has all but switched off still has the noise of the others. So no column
+    counts as smaller than most, nor does a row that is mostly zeros.
+    """
     height, width = squares.shape
-    rows, columns = np.ones(height, np.float32), np.ones(width, np.float32)
-    if height < _FEW and width < _FEW:
-        return squares.mean(keepdims=True)
-    for _ in range(2 if min(height, width) >= _FEW else 1):
-        if width >= _FEW:
-            rows = _revived(squares @ (1 / columns) / width, zeros, 1)
-        if height >= _FEW:
-            columns = _revived((1 / rows) @ squares / height, zeros, 0)
+    if width < _FEW:
+        return squares.mean(0 if height >= _FEW else None, keepdims=True)
+    rows, columns = squares.mean(1) + 1e-30, np.ones(width, np.float32)
+    if height >= _FEW:
+        for _ in range(2):
+            columns = (1 / rows) @ squares / height + 1e-20
+            rows = squares @ (1 / np.maximum(columns, 1e-6 * _quantile(columns, 0.75))) / width + 1e-30
+        columns = np.maximum(columns, _quantile(columns, 0.75))
+    if zeros.any() and (alive := rows[rows > 1e-25]).size:
+        rows = np.where(zeros.sum(1) > 0.75 * width, np.maximum(rows, _quantile(alive, 0.5)), rows)
     return rows[:, None] * columns
 
 
-def _revived(factors: np.ndarray, zeros: np.ndarray, axis: int) -> np.ndarray:
-    """A channel that a ReLU has all but switched off is as noisy as the others once it comes on."""
-    if (
-        zeros.any()
-        and (dead := zeros.mean(axis, np.float32) > 0.75).any()
-        and (alive := factors[factors > 1e-25]).size
-    ):
-        factors = np.where(dead, np.maximum(factors, np.median(alive)), factors)
-    return np.maximum(factors, max(1e-30, 1e-20 * factors.max()))
+def _constant_share(values: np.ndarray | None, axis: int) -> float:
+    return 0.0 if values is None else _rms(values.mean(axis)) / (_rms(values) or 1)
 
 
-def _tests(errors: np.ndarray, ref: np.ndarray, noise: np.ndarray | None) -> Iterator[tuple[float, str]]:
-    """Each statistic over its limit. All three arrays are in standard deviations."""
+def _tests(
+    errors: np.ndarray, ref: np.ndarray, noise: np.ndarray | None
+) -> Iterator[tuple[str, tuple[float, float]]]:
+    """Each test, its statistic over its limit, and the share of the error that it accounts for.
+
+    All three arrays are in standard deviations.
+    """
     height, width = errors.shape
-    squares = errors * errors
+    squares, overall = errors * errors, _rms(errors) or 1.0
+    lines = ((0, height, "column"), (1, width, "row"))
 
     def limit(n: int) -> float:
         return RMS_LIMIT + (ELEMENT_LIMIT - RMS_LIMIT) / math.sqrt(n)
 
-    yield math.sqrt(squares.max()) / ELEMENT_LIMIT, "element"
-    yield math.sqrt(squares.mean()) / limit(errors.size), "rms"
     # Rounding errors average out, and a fault's do not, unless the rows or the noise are alike too.
-    for axis, n, line in ((0, height, "column"), (1, width, "row")):
-        if min(height, width) >= 4:
-            yield math.sqrt(squares.mean(axis).max()) / (1.5 * limit(n)), line
+    if (size := _rms(ref) * ref.size) and ref.size >= _FEW:
+        alike = 0 if noise is None else abs(float(np.vdot(noise, ref))) / size / (_rms(noise) or 1)
+        slope = abs(float(np.vdot(errors, ref))) / size
+        yield "scale", (slope / (1.5 + RMS_LIMIT * max(4 / math.sqrt(ref.size), 2 * alike)), slope / overall)
+    for axis, n, line in lines:
         if n >= _FEW:
-            alike = (_rms(each.mean(axis)) / (_rms(each) or 1) for each in (ref, noise) if each is not None)
-            allowed = 1 + limit(errors.size // n) * max(1 / math.sqrt(n), *alike)
-            yield _rms(errors.mean(axis)) / allowed, f"{line} offset"
-    if size := _rms(ref) * ref.size:
-        alike_ref = 0 if noise is None else abs(float(np.vdot(noise, ref))) / size / (_rms(noise) or 1)
-        allowed = 1.5 + RMS_LIMIT * max(4 / math.sqrt(ref.size), 2 * alike_ref)
-        yield abs(float(np.vdot(errors, ref))) / size / allowed, "scale"
+            offset, by_chance = _rms(errors.mean(axis)), max(1 / math.sqrt(n), _constant_share(noise, axis))
+            allowed = 1 + max(limit(errors.size // n) * by_chance, _constant_share(ref, axis))
+            yield f"{line} offset", (offset / allowed, offset / overall)
+    yield "rms", (overall / limit(errors.size), 1.0)
+    for axis, n, line in lines if min(height, width) >= 4 else ():
+        yield line, (math.sqrt(squares.mean(axis).max()) / (1.5 * limit(n)), 1.0)
+    yield "element", (math.sqrt(squares.max()) / ELEMENT_LIMIT, 1.0)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from kernlab.numerics.arrays import library_of
 from kernlab.timing import Clock, Job, cupy_clock, measure, speedup, torch_clock, wall_clock
 from kernlab.verification.runner.copies import Arguments
+from kernlab.verification.runner.parts import Kernel
 from kernlab.verification.runner.session import Session
-from kernlab.verification.runner.swap import Handler, Kernel, Site, call_original, call_replacement, installed
+from kernlab.verification.runner.swap import Handler, Site, call_original, call_replacement, installed
 
 
 class Device(NamedTuple):
@@ -24,15 +26,15 @@ def device_of(arrays: Sequence[Any]) -> Device:
     """The first accelerator that holds one of `arrays`, or else the CPU."""
     for array in arrays:
         if library_of(array) == "cupy":
-            name = sys.modules["cupy"].cuda.runtime.getDeviceProperties(array.device.id)["name"].decode()
-            return Device(name, cupy_clock, array.device.synchronize)
-        if library_of(array) == "torch" and array.device.type not in ("cpu", "meta"):
-            torch, place = sys.modules["torch"], array.device
-            if array.is_cuda:
+            facts = sys.modules["cupy"].cuda.runtime.getDeviceProperties(array.device.id)
+            return Device(facts["name"].decode(), cupy_clock, array.device.synchronize)
+        if library_of(array) == "torch" and (kind := array.device.type) not in ("cpu", "meta"):
+            backend, place = getattr(sys.modules["torch"], kind), array.device
+            if kind == "cuda":
                 return Device(
-                    torch.cuda.get_device_name(place), torch_clock, lambda: torch.cuda.synchronize(place)
-                )  # noqa: B023
-            return Device(place.type, wall_clock, getattr(torch, place.type).synchronize)
+                    backend.get_device_name(place), torch_clock, partial(backend.synchronize, place)
+                )
+            return Device(kind, wall_clock, backend.synchronize)
     return Device("CPU")
 
 
@@ -62,7 +64,7 @@ class Race:
     def __init__(self, session: Session, device: Device, fresh: bool, budget_s: float) -> None:
         self._session, self._device, self._fresh, self._budget_s = session, device, fresh, budget_s
 
-    def _job(self, optimized: bool, sites: Sequence[Site], handler: Handler) -> Job:
+    def _job(self, whole_candidate: bool, sites: Sequence[Site], handler: Handler) -> Job:
         session, drain, lap = self._session, self._device.drain, getattr(handler, "lap", lambda: None)
         arguments = session.pristine.arguments.copy()
 
@@ -77,7 +79,7 @@ class Race:
 
         def run() -> None:
             lap()
-            session.call(arguments, optimized)
+            session.call(arguments, whole_candidate)
             drain()  # Work on another stream counts too.
 
         return Job(run, around, repeatable=not self._fresh)
@@ -96,7 +98,10 @@ class Race:
 
     def whole(self, sites: Sequence[Site]) -> dict[str, float]:
         """The run's columns. The reference goes through stand-ins too, so that their cost cancels."""
-        jobs = [self._job(False, sites, call_original), self._job(True, sites, call_replacement)]
+        jobs = [
+            self._job(False, sites, call_original),
+            self._job(self._session.candidate is not None, sites, call_replacement),
+        ]
         reference, optimized = self._measure(jobs, 0.6, 7, 200)
         ratio, low, high = speedup(reference.samples_ms, optimized.samples_ms)
         return {
@@ -113,7 +118,7 @@ class Race:
         """Each kernel's columns, from runs with only that kernel in place and a stopwatch on every part."""
         sites, clock = [site for kernel in kernels for site in kernel.sites], self._device.clock
         watches = [Stopwatch(_only(name), clock) for name in [None, *(kernel.name for kernel in kernels)]]
-        reference, *alone = self._measure([self._job(True, sites, watch) for watch in watches], 0.4, 3, 100)
+        reference, *alone = self._measure([self._job(False, sites, watch) for watch in watches], 0.4, 3, 100)
         columns = {}
         for kernel, watch, timing in zip(kernels, watches[1:], alone, strict=True):
             before, after = watches[0].median_ms(kernel.name), watch.median_ms(kernel.name)

@@ -12,8 +12,7 @@ import numpy as np
 
 from kernlab.errors import InputError
 from kernlab.numerics.arrays import library_of
-from kernlab.numerics.formats import find_format
-from kernlab.verification.runner.copies import assign, on_host, same
+from kernlab.verification.runner.copies import assign, is_dense, on_host, same
 from kernlab.verification.runner.graph import (
     ABSENT,
     SCALARS,
@@ -143,7 +142,7 @@ class _SavedSlot:
 
 
 class Snapshot:
-    """The attributes, containers and arrays of a model. Without `weights`, torch's parameters are left out."""
+    """A model's attributes, containers and arrays. Without `weights`, torch's parameters are left out."""
 
     def __init__(self, model: Any, weights: bool = True) -> None:
         self.arrays: list[_SavedArray] = []
@@ -193,18 +192,14 @@ class Snapshot:
 def _nodes_of(model: Any) -> Iterator[Node]:
     for node in nodes(model):
         yield node
-        if isinstance(node.value, getattr(sys.modules.get("torch.jit"), "ScriptModule", ())):
+        if is_module(node.value) and isinstance(node.value, sys.modules["torch"].jit.ScriptModule):
             held = node.value.state_dict(keep_vars=True)  # Its tensors are in no Python attribute.
             yield from (node._replace(path=path, value=tensor) for path, tensor in held.items())
 
 
 def _is_writable(node: Node) -> bool:
     array = node.value
-    if library_of(array) != "torch":
-        read_only = isinstance(array, np.memmap) or not getattr(array.flags, "writeable", True)
-        return not read_only and find_format(array.dtype) is not None
-    torch = sys.modules["torch"]
-    if torch.nn.parameter.is_lazy(array):
+    if library_of(array) == "torch" and sys.modules["torch"].nn.parameter.is_lazy(array):
         raise InputError(f"{node.path} is not initialised yet; run the model once before verifying it")
-    dense = array.layout == torch.strided and not (array.is_meta or array.is_nested or array.is_quantized)
-    return dense and find_format(array.dtype) is not None
+    read_only = isinstance(array, np.ndarray) and (isinstance(array, np.memmap) or not array.flags.writeable)
+    return is_dense(array) and not read_only

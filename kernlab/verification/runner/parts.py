@@ -1,0 +1,158 @@
+"""Finding the parts that `replace` names, and building their replacements."""
+
+import copy
+import dataclasses
+import difflib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from types import FunctionType, ModuleType
+from typing import Any
+
+from kernlab.display.text import join
+from kernlab.errors import InputError
+from kernlab.verification.runner.graph import ALIASES, Node, Slot, has_attributes, is_module, nodes, walk
+from kernlab.verification.runner.state import Snapshot
+from kernlab.verification.runner.swap import Site, describe, without_hooks
+
+
+@dataclass(eq=False)
+class Kernel:
+    """One entry of `replace`. If it has no site, `problem` says why; `raised` if that was an exception."""
+
+    name: str
+    sites: list[Site] = field(default_factory=list)
+    problem: str | None = None
+    raised: bool = False
+
+
+def build_kernels(root: Slot, replace: Mapping[Any, Callable[[Any], Any]]) -> list[Kernel]:
+    """A kernel for each entry. Where two name one part, the one that names fewer parts takes it."""
+    if not isinstance(replace, Mapping) or not all(map(callable, replace.values())):
+        raise InputError("`replace` must map classes or paths to functions from a part to its replacement")
+    everything = list(walk(root, ALIASES))
+    matches = {key: _matches(key, everything) for key in replace}
+    widest_first = sorted(matches, key=lambda key: -len(matches[key]))
+    owners = {place: key for key in widest_first for place in matches[key]}
+    kernels: list[Kernel] = []
+    for key, build in replace.items():
+        name = _name(key)
+        kernel = Kernel(f"{name} ({len(kernels) + 1})" if any(k.name == name for k in kernels) else name)
+        if parts := [node for place, node in matches[key].items() if owners[place] is key]:
+            _build(kernel, parts, build)
+        elif takers := dict.fromkeys(_name(owners[place]) for place in matches[key]):
+            kernel.problem = f"every part that it matches is taken by {join(takers)}"
+        else:
+            paths = [node.path for node in everything if isinstance(key, str) and _is_part(node.value)]
+            near = join(difflib.get_close_matches(str(key), paths))
+            kernel.problem = "it matches no part of the model" + (near and f"; similar paths: {near}")
+        kernels.append(kernel)
+    _follow_inner_parts([site for kernel in kernels for site in kernel.sites], everything)
+    return kernels
+
+
+def _name(key: Any) -> str:
+    if isinstance(key, tuple):
+        return "/".join(map(_name, key))
+    return key if isinstance(key, str) else key.__name__
+
+
+def _is_part(value: Any) -> bool:
+    """Whether the model can call `value`. A torch container such as ModuleList only looks as if it could."""
+    if is_module(value):
+        return getattr(value.forward, "__name__", "") != "_forward_unimplemented"
+    return callable(value) and not isinstance(value, type)
+
+
+def _matches(key: Any, everything: list[Node]) -> dict[tuple[int, Any], Node]:
+    """The outermost parts that a class or a glob names, by their place. The model itself comes last."""
+    if isinstance(key, str):
+        found = [node for node in everything if node.path and _fits(node, key) and _is_part(node.value)]
+        found += _methods(key, everything)
+    elif all(isinstance(each, type) for each in (key if isinstance(key, tuple) else [key])):
+        found = [node for node in everything if isinstance(node.value, key) and _is_part(node.value)]
+        found = [node for node in found if node.path] or [node for node in found if not node.parent]
+    else:
+        raise InputError(f"a key of `replace` must be a class or a glob over attribute paths, not {key!r}")
+    chosen = set(map(id, found))
+    places: dict[tuple[int, Any], Node] = {}
+    for node in found:
+        if not any(id(outer) in chosen for outer in node.ancestors()):
+            places.setdefault((id(node.slot.holder), node.slot.key), node)
+    return places
+
+
+def _fits(node: Node, glob: str) -> bool:
+    """Under a function such as `lambda x: model(x)`, a path may leave out the variable's name."""
+    if fnmatchcase(node.path, glob):
+        return True
+    shorter = glob and node.parent and fnmatchcase(node.path.partition(".")[2], glob)
+    return bool(shorter) and type([*node.ancestors()][-1].value) is FunctionType
+
+
+def _methods(glob: str, everything: list[Node]) -> Iterator[Node]:
+    """A method, or a function of a Python module, is a part if the glob ends in its very name."""
+    owner, _, name = glob.rpartition(".")
+    for node in everything if name.isidentifier() else ():
+        holder = node.value
+        has_it = isinstance(holder, ModuleType) or (has_attributes(holder) and hasattr(type(holder), name))
+        if has_it and hasattr(holder, "__dict__") and _fits(node, owner):
+            method = getattr(holder, name, None)
+            if _is_part(method):
+                yield Node(f"{node.path}.{name}".lstrip("."), method, Slot(vars(holder), name), node)
+
+
+def _build(kernel: Kernel, parts: list[Node], build: Callable[[Any], Any]) -> None:
+    built: dict[int, Any] = {}  # A shared part gets one replacement.
+    for node in parts:
+        part, path = node.value, node.path or "the model"
+        try:
+            if id(part) not in built:
+                built[id(part)] = _replacement(part, build)
+        except Exception as error:
+            kernel.problem = f"making the replacement for {path} raised {describe(error)}"
+            kernel.sites, kernel.raised = [], True
+            return
+        if built[id(part)] is not part:
+            kernel.sites.append(Site(kernel.name, path, part, built[id(part)], [node.slot]))
+    if not kernel.sites:
+        kernel.problem = "its function returned every part unchanged, so nothing was replaced"
+
+
+def _replacement(part: Any, build: Callable[[Any], Any]) -> Any:
+    with without_hooks(part):
+        before = Snapshot(part)
+        try:
+            replacement = build(part)
+        finally:
+            edited = before.restore()
+        if edited:  # It edits the part that it is given, which would leave nothing to compare with.
+            replacement = build(copy.deepcopy(part))
+    if not callable(replacement):
+        raise TypeError(f"it must return something to call in the part's place, not {replacement!r:.60}")
+    return replacement
+
+
+def _follow_inner_parts(sites: list[Site], everything: list[Node]) -> None:
+    """A block's replacement may keep the block's layers, which another kernel replaces."""
+    by_original = {id(site.original): site for site in sites}
+    inner = (node for node in everything if id(node.value) in by_original)
+    for outer in filter(
+        None, {by_original.get(id(each.value)) for node in inner for each in node.ancestors()}
+    ):
+        outer.encloses = True
+        for node in nodes(outer.replacement, enter=lambda node: id(node.value) not in by_original):
+            site = by_original.get(id(node.value))
+            if site and node.parent and site.path.startswith(f"{outer.path}."):
+                site.slots.append(node.slot)
+
+
+def twin_sites(reference: Any, candidate: Any) -> dict[Site, Site]:
+    """Layers with one path in both models: each as a site in the candidate, and as one in the reference."""
+    ours, theirs = (
+        {node.path: node for node in nodes(model) if node.path and _is_part(node.value)}
+        for model in (reference, candidate)
+    )
+    shared = (path for path in theirs if path in ours and ours[path].value is not theirs[path].value)
+    sites = (Site("", path, ours[path].value, theirs[path].value, [theirs[path].slot]) for path in shared)
+    return {site: dataclasses.replace(site, slots=[ours[site.path].slot]) for site in sites}
