@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -176,7 +177,11 @@ def _missing_terms(sample: Sample) -> Finding | None:
 
 
 def _scaled(sample: Sample) -> Finding | None:
-    natural = automatic(sample.evidence.hints)
+    hints = sample.evidence.hints
+    if (sample.out == sample.out.flat[0]).all() and (sample.ref != sample.ref.flat[0]).any():
+        return None
+    # A long sum in an accumulator that truncates is a little too small, too.
+    natural = automatic(replace(hints, accumulations=hints.accumulations or 1 << 14))
     allowed = natural.relative + natural.rounding / 2
     refs, weights = sample.ref / sample.scale, sample.finite / sample.scale
     factor = 1 + np.vdot(refs, sample.errors) / np.vdot(refs, refs)

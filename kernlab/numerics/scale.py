@@ -21,7 +21,7 @@ LEVEL, COUNT, SQUARES, LARGEST = range(4)
 _OCTAVE = 256
 _ONE = 4096 * _OCTAVE  # The level of 1. Those of all float64 values are then far above 0.
 _COARSE = 5  # The bits dropped from a level, so that a column's sum of squares fits.
-_ALIVE = 1 << 16  # Added to a count for each value that is clearly positive.
+_POSITIVE = 1 << 16  # Added to a count for each value that is clearly positive.
 _DOUBT = 20.0  # From n values, a scale may be this many octaves, over n, too small.
 _NOISE = 44 * _OCTAVE  # Below the usual value by this much lies what float64 leaves of a 0.
 
@@ -64,11 +64,14 @@ def _doubt(count: float) -> float:
 
 
 @inlined
-def _is_dead(tile: Any, row: int, width: int, noise: Any) -> bool:
-    highest = int32(0)
-    for column in range(width):
-        highest = max(highest, level_at(tile, row, column))
-    return highest <= noise
+def _counted(level: Any, noise: Any) -> Any:
+    return int32(_POSITIVE + 1) if level > noise else int32(level != 0)
+
+
+@inlined
+def _is_dead(counts: Any) -> bool:
+    """Whether a small row or column is masked, or on the far side of an activation: hardly ever positive."""
+    return 8 * (counts >> 16) <= counts & (_POSITIVE - 1)
 
 
 @inlined
@@ -99,7 +102,7 @@ def _gather(tile: Any, height: int, width: int, stride: int, noise: Any, rows: A
             departure = min(max(departure, int32(-4000)), int32(4000))
             columns[LEVEL, column] += departure
             columns[SQUARES, column] += departure * departure
-            columns[COUNT, column] += int32(_ALIVE + 1) if level > noise else int32(level != 0)
+            columns[COUNT, column] += _counted(level, noise)
 
 
 @summing
@@ -108,7 +111,7 @@ def _fit_columns(width: int, any_positive: bool, columns: Any, factors: Any) -> 
     step = 2.0**_COARSE
     between = total = values = used = 0.0
     for column in range(width):
-        count = np.float64(columns[COUNT, column] & (_ALIVE - 1))
+        count = np.float64(columns[COUNT, column] & (_POSITIVE - 1))
         between += (columns[LEVEL, column] * step) ** 2 / max(count, 1.0)
         total += columns[SQUARES, column] * step**2
         values += count
@@ -119,17 +122,21 @@ def _fit_columns(width: int, any_positive: bool, columns: Any, factors: Any) -> 
     trust = max(0.0, 1 - (1.3 + 4 / math.sqrt(width)) * within * max(used, 1.0) / max(between, 1.0))
     top = int32(0)
     for column in range(width):
-        count = np.float64(columns[COUNT, column] & (_ALIVE - 1))
+        count = np.float64(columns[COUNT, column] & (_POSITIVE - 1))
         mean = columns[LEVEL, column] * step / max(count, 1.0)
         own = 1.0 if mean * mean * count > 25 * within else trust
-        # The tail of an activation spreads over many octaves, and only its top is well computed.
         spread = math.sqrt(max(columns[SQUARES, column] * step**2 / max(count, 1.0) - mean * mean, 0.0))
-        columns[LEVEL, column] = int32(own * (mean + 2.5 * max(spread - 2.2 * _OCTAVE, 0.0)))
+        excess = max(spread - 2.2 * _OCTAVE, 0.0)  # Normally distributed values spread over 1.6 octaves.
+        if mean > 0:  # Take off what one huge value may have added.
+            mean = max(mean - excess / math.sqrt(max(count - 1, 1.0)), 0.0)
+        else:  # The tail of an activation spreads widely, and only its top is well computed.
+            mean = min(mean + 2.5 * excess, 0.0)
+        columns[LEVEL, column] = int32(own * mean)
         factors[column] = own * _doubt(count)
         top = max(top, int32(own * mean))
     for column in range(width):
-        level, count = min(columns[LEVEL, column], top), columns[COUNT, column]
-        dead = (count == 0) | ((count < _ALIVE) & (level < -8 * _OCTAVE) & any_positive)
+        level, count = columns[LEVEL, column], columns[COUNT, column]
+        dead = (count == 0) | (_is_dead(count) & (level < top - 8 * _OCTAVE) & any_positive)
         level = columns[LEVEL, column] = top if dead else level
         factors[column] = _size_of(_ONE + min(level + factors[column], top))
 
@@ -163,15 +170,16 @@ def _measure_row(
 
 
 @inner
-def _median_row(height: int, rows: Any) -> int:
-    """The lower median of a few rows' levels; 0 if there are too few to outvote one."""
+def _quartile(which: int, height: int, rows: Any) -> int:
+    """A quartile of a few rows' levels, rounded down; 0 if there are too few to outvote one."""
     step = (height + 8) // 9
+    rank = (height - 1) // step * which // 4
     for row in range(0, height if height > 2 else 0, step):
         smaller = equal = 0
         for other in range(0, height, step):
             smaller += rows[SQUARES, other] < rows[SQUARES, row]
             equal += rows[SQUARES, other] == rows[SQUARES, row]
-        if smaller <= (height - 1) // step // 2 < smaller + equal:
+        if smaller <= rank < smaller + equal:
             return np.int64(rows[SQUARES, row])  # type: ignore[return-value]
     return 0
 
@@ -213,14 +221,20 @@ def local_scale(tile: Any, height: int, width: int, rule: Any, scratch: Any) -> 
     for row in range(lane(), height, lanes()):
         guess = int32(rows[LEVEL, row & -stride] + 4 * _OCTAVE)
         level, largest, count = _measure_row(tile, row, width, columns, guess, int32(2 * _ONE))
-        # A row with nothing positive in it is masked, or lies on the far side of an activation.
-        if level < usual - 8 * _OCTAVE and _is_dead(tile, row, width, noise):
-            level, largest, count = usual, 0, 0
+        if level < usual - 4 * _OCTAVE:
+            counts = int32(0)
+            for column in range(width):
+                counts = int32(counts + _counted(level_at(tile, row, column), noise))
+            if _is_dead(counts):
+                level, largest, count = usual, 0, 0
         rows[SQUARES, row], rows[LARGEST, row], rows[COUNT, row] = level, largest, count
     sync()
-    median = _median_row(height, rows)
+    median, high = _quartile(np.int64(2), height, rows), _quartile(np.int64(3), height, rows)
+    alike = height > 8 and high - _quartile(np.int64(1), height, rows) < 1.5 * _OCTAVE
     for row in range(lane(), height, lanes()):
-        rows[LEVEL, row] = _without_outliers(tile, row, width, median, rows, columns)
+        level = _without_outliers(tile, row, width, median, rows, columns)
+        # Among like rows, a somewhat small one has more likely cancelled than been scaled.
+        rows[LEVEL, row] = max(level, high) if alike and level > high - 8 * _OCTAVE else level
     sync()
     top = 0
     for row in range(height):

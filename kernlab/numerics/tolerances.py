@@ -212,11 +212,11 @@ def _sums(length: int, unit: float, ref_unit: float) -> tuple[float, float]:
 def _unknown_operation(hints: Hints, acc_unit: float) -> tuple[float, float]:
     """Long sums or some loss of digits in the accumulator, and a few roundings in the working type."""
     lost = acc_unit**0.625  # 9 of float32's 24 bits.
-    few = max(1.0, 4 / math.sqrt(hints.size))  # A few values say little of the terms that they came from.
+    few = max(1.0, 2 / hints.size**0.25)  # A few values say little of the terms that they came from.
     work = hints.coarsest.unit
     if hints.roundings == 1:
         work = min(work, _BFLOAT16.unit, hints.compute.unit or 1 if hints.compute else 1)
     if hints.ref.unit >= hints.out.unit:
-        work *= 1.25  # The reference has such errors too.
+        work *= 1.1  # The reference has such errors too.
     chain = math.sqrt(hints.roundings)
-    return chain * (lost + work), chain * (2 * few * lost + 4 * work)
+    return chain * (1.25 * lost + 2.5 * work), chain * (4 * few * lost + 5 * work)
