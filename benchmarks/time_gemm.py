@@ -77,6 +77,18 @@ def reading(folder):
     ours, theirs = lambda: kl.read_gemm(folder / "many").best(), lambda: pandas_best(*paths)
     yield race("read_gemm and best", "function", "300 CUTLASS files", ours, peer, theirs, samples=3)
 
+    own = folder / "own.csv"
+    model(1000, 1000).to_csv(own, index=False)
+
+    def by_hand():
+        frame = pd.read_csv(own)
+        return frame.loc[frame.groupby(["m", "n", "k"])["time_ms"].idxmin()]
+
+    label = "1,000,000 rows of a user's CSV"
+    yield race(
+        "read_gemm and best", "function", label, lambda: kl.read_gemm(own).best(), peer, by_hand, samples=3
+    )
+
     keys, cache = ["a", "b", "c", "d"], folder / "cache.json"
     entries = {
         ",".join(map(str, values)): dict(zip(keys, values, strict=True), time=1 + at / 1e4, times=[1.0] * 7)
@@ -110,7 +122,7 @@ def pandas_cover(table, n):
 def analysing(label, table):
     sweep = kl.read_gemm(table, device="A100-SXM4-80GB", dtype="float16")
     name = table["algorithm"].iloc[0]
-    fresh = lambda: kl.GemmSweep(sweep.frame).cover(8)  # noqa: E731
+    fresh = lambda: kl.GemmSweep(table).cover(8)  # noqa: E731
     yield race(
         "cover(8)", "function", label, fresh, "greedy in pandas", lambda: pandas_cover(table, 8), samples=3
     )
@@ -128,6 +140,7 @@ def analysing(label, table):
         ("profile", "baseline", names),
         ("roofline", "algorithms", picks),
         ("ranking", "problem", range(10)),
+        ("ranking", "view", ["throughput", "heatmap", "profile", "roofline", "ranking"]),
     ]:
         controls["view"].value, controls["algorithms"].value = view, picks[0]
         controls["baseline"].value = ""
@@ -135,7 +148,14 @@ def analysing(label, table):
             lambda f, v=view: sweep.plot(v, algorithms=picks[0], ax=f.add_subplot()), (9.6, 3.7)
         )
         step = stepper(controls[control], values)
-        yield race(f"GEMM {view}", "widget step", label, step, "interact with pyplot", peer)
+        yield race(
+            f"GEMM {view if control != 'view' else 'views in turn'}",
+            "widget step",
+            label,
+            step,
+            "interact with pyplot",
+            peer,
+        )
         assert not explorer.error.value
 
 

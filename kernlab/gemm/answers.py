@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from kernlab.display.blocks import Column, Facts, Note, Notes, Report, Table
+from kernlab.display.blocks import Block, Column, Facts, Note, Notes, Report, Table
 from kernlab.display.text import count, join, percent, shorten, show, times
 from kernlab.display.theme import Tone
 from kernlab.gemm.columns import floats
@@ -53,7 +53,7 @@ class Answer(Result):
         return write_csv(self.frame, path)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """A bar for each problem; with many, for those at the two extremes."""
+        """A bar for each problem; with many, for those that stand out."""
         from kernlab.gemm.charts.bars import draw_bars
 
         return draw_bars(ax, self.frame, *self._bars())
@@ -104,16 +104,19 @@ class Regret(_Slowdowns):
             return Report("UNKNOWN", "muted", f"This sweep cannot tell what {subject} loses", [Notes(notes)])
         slowdown = Column("slowdown", None, times, lambda row: "warn" if _is_loss(row) else None)
         noise = Column("within_noise")
-        columns = [
+        columns: list[Column | str] = [
             slowdown,
             noise,
             Column("baseline_ms", "baseline ms"),
             Column("time_ms", "best ms"),
             "algorithm",
         ]
-        blocks = [problem_table(known, columns, full), Notes(_flagged(known, "the best result") + notes)]
+        blocks: list[Block | None] = [
+            problem_table(known, columns, full),
+            Notes(_flagged(known, "the best result") + notes),
+        ]
         headline = f"On {count(len(known), 'problem')}, {subject} {losses(self.geomean, self.worst)}"
-        return Report("REGRET", "good" if self.worst < _CLOSE else "warn", headline, blocks)
+        return Report(times(self.geomean), "good" if self.worst < _CLOSE else "warn", headline, blocks)
 
 
 def _is_loss(row: dict[str, Any]) -> bool:
@@ -136,12 +139,12 @@ class Cover(_Slowdowns):
         frame = self.frame
         served = frame[frame["algorithm"].notna()].sort_values("slowdown", ascending=False, kind="stable")
         if served.empty:
-            return Report("COVER", "muted", "No algorithm has a valid result")
+            return Report("NO RESULT", "muted", "No algorithm has a valid result")
         shares = (
             served.groupby("algorithm")["slowdown"].agg(["size", "max"]).reindex(self.algorithms).dropna()
         )
         shares = shares.astype({"size": int}).rename_axis("algorithm").reset_index()
-        columns = [
+        columns: list[Column | str] = [
             name_column("algorithm", "ship", self.algorithms[: ROWS[full]]),
             Column("size", "problems"),
             Column("max", "worst", times),
@@ -153,7 +156,7 @@ class Cover(_Slowdowns):
             "No other choice is better." if self.optimal else "The best choice found; a better one may exist."
         )
         slowdown = Column("slowdown", None, times, lambda row: "warn" if _is_loss(row) else None)
-        blocks = [
+        blocks: list[Block | None] = [
             Table(shares, columns, ROWS[full], ".algorithms"),
             problem_table(served, [slowdown, TIME, "algorithm"], full),
             Notes([*notes, proof]),
@@ -163,7 +166,10 @@ class Cover(_Slowdowns):
         if self.uncovered:
             headline = f"{shipping} runs only {len(served):,} of {len(served) + self.uncovered:,} problems"
         return Report(
-            "COVER", "bad" if self.uncovered else "good" if self.worst < _CLOSE else "info", headline, blocks
+            "INCOMPLETE" if self.uncovered else times(self.geomean),
+            "bad" if self.uncovered else "good" if self.worst < _CLOSE else "info",
+            headline,
+            blocks,
         )
 
 
@@ -188,7 +194,7 @@ class SweepDiff(Answer):
         rank = frame["verdict"].map({verdict: at for at, verdict in enumerate(VERDICTS)})
         ordered = frame.iloc[np.lexsort([-np.abs(np.log(floats(frame["speedup"]))), floats(rank)])]
         verdict = Column("verdict", tone=lambda row: VERDICTS[row["verdict"]])
-        columns = [
+        columns: list[Column | str] = [
             verdict,
             Column("speedup", None, times),
             Column("baseline_ms", "baseline ms"),
@@ -197,13 +203,13 @@ class SweepDiff(Answer):
         ]
         unsampled = int((frame["speedup"].notna() & ~frame["sampled"]).sum())
         note = f"{count(unsampled, 'pair')} without samples: noise is taken to be {percent(self.threshold)}."
-        blocks = [
+        blocks: list[Block | None] = [
             problem_table(ordered, columns, full),
             Notes(_flagged(frame, "a result") + [note] * bool(unsampled)),
         ]
         if np.isnan(self.geomean):
             return Report(
-                "DIFF",
+                "NO OVERLAP",
                 "warn",
                 f"The two sweeps have no timed problem in common: {tally or 'both are empty'}",
                 blocks,
@@ -227,7 +233,7 @@ class Explanation(Answer):
     def _report(self, full: bool = False) -> Report:
         frame = self.frame.sort_values(["share_of_roof", "share_of_peak", "tflops"], kind="stable")
         if frame["tflops"].isna().all():
-            return Report("LIMITS", "muted", "No problem has both a valid time and a stated shape")
+            return Report("NO RESULT", "muted", "No problem has both a valid time and a stated shape")
         slowest, label = frame.iloc[0], problem_labels(frame, 1)[0]
         headline = f"{label} is the slowest, at {show(slowest['tflops'])} TFLOP/s"
         if slowest["share_of_roof"] > 1:
@@ -242,8 +248,8 @@ class Explanation(Answer):
         }
         facts = {name: f"{hits.sum():,} of {len(hits):,}" for name, hits in counts.items() if len(hits)}
         shares = [
-            Column("share_of_peak", "of peak", percent),
-            Column("share_of_roof", "of roof", percent, gauge=True),
+            Column("share_of_peak", "of\u00a0peak", percent),
+            Column("share_of_roof", "of\u00a0roof", percent, gauge=True),
         ]
         blind = int((frame["peak_tflops"].isna() & frame["tflops"].notna()).sum())
         note = Note(
@@ -251,4 +257,6 @@ class Explanation(Answer):
             detail="read_gemm takes device= and dtype= for a file without them. See kl.gpus().",
         )
         table = problem_table(frame, [RATE, *shares, Column("why", width=400)], full)
-        return Report("LIMITS", "info", headline, [Facts(facts), table, Notes([note] * bool(blind))])
+        return Report(
+            count(len(frame), "problem"), "info", headline, [Facts(facts), table, Notes([note] * bool(blind))]
+        )

@@ -27,8 +27,8 @@ _ALIASES = {
 
 
 def problem_columns(frame: pd.DataFrame) -> list[str]:
-    """What tells problems apart. `variant` holds whatever else does, such as sparsity."""
-    return [*PROBLEM, "variant"] if "variant" in frame else list(PROBLEM)
+    """What tells problems apart. `qualifier` holds whatever else does, such as sparsity."""
+    return [*PROBLEM, "qualifier"] if "qualifier" in frame else list(PROBLEM)
 
 
 @lru_cache(maxsize=1024)
@@ -157,6 +157,11 @@ def optional(frame: pd.DataFrame, name: str) -> pd.Series:
 def floats(column: Any) -> np.ndarray:
     """A column of numbers, with NaN for what is missing."""
     return pd.Series(column, copy=False).to_numpy(float, na_value=np.nan)
+
+
+def has_fractions(column: Any) -> bool:
+    values = floats(column)
+    return bool(np.any(np.floor(values) < values))
 
 
 def flops(frame: pd.DataFrame) -> np.ndarray:

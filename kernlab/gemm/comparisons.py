@@ -56,7 +56,7 @@ def _side(grid: Grid, by_algorithm: bool) -> pd.DataFrame:
         problem, names = tried // max(width, 1), grid.names[tried % max(width, 1)]
     low, high = grid.interval(cells)
     return grid.problems.iloc[problem].assign(
-        variant=np.asarray(optional(grid.problems, "variant"), object)[problem],
+        qualifier=np.asarray(optional(grid.problems, "qualifier"), object)[problem],
         algorithm=names,
         time_ms=at(grid.time_ms, cells),
         low=low,
@@ -68,7 +68,7 @@ def _side(grid: Grid, by_algorithm: bool) -> pd.DataFrame:
 def _shared_keys(new: pd.DataFrame, old: pd.DataFrame, by_algorithm: bool) -> list[str]:
     """What must agree. The device need not if one side has only one, nor what one side never states."""
     keys = [name for name in problem_columns(new) if name != "device"]
-    keys = [k for k in keys if k in (*SIZES, "variant") or (new[k].notna().any() and old[k].notna().any())]
+    keys = [k for k in keys if k in (*SIZES, "qualifier") or (new[k].notna().any() and old[k].notna().any())]
     if min(new["device"].nunique(dropna=False), old["device"].nunique(dropna=False)) > 1:
         keys.append("device")
     return keys + ["algorithm"] * by_algorithm
@@ -103,8 +103,8 @@ def diff(grid: Grid, baseline: Grid, by: str, threshold: float) -> pd.DataFrame:
     }
     problems = both.iloc[np.where(new == NONE, old, new)][[*problem_columns(both), "algorithm"]]
     problems = problems.reset_index(drop=True).astype(dict.fromkeys(SIZES, "Int64"))
-    if problems["variant"].isna().all():
-        del problems["variant"]
+    if problems["qualifier"].isna().all():
+        del problems["qualifier"]
     return problems.assign(
         time_ms=time_ms,
         baseline_device=at(both["device"].to_numpy(object), old, None),

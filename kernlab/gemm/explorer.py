@@ -12,7 +12,7 @@ from kernlab.display.blocks import fragment
 from kernlab.display.live import Explorer, LiveFigure
 from kernlab.display.text import printable
 from kernlab.gemm.answers import Answer
-from kernlab.gemm.charts.base import MOST_SERIES, SIZE, Chart, Choice, Scope
+from kernlab.gemm.charts.base import SIZE, Chart, Choice, Scope
 from kernlab.gemm.charts.views import CHARTS, view_named
 from kernlab.gemm.columns import as_text
 from kernlab.gemm.grid import Grid
@@ -22,6 +22,7 @@ from kernlab.gemm.tables import standings_table
 ALL = "all"
 _MOST_OPTIONS = 200  # A browser is slow with longer lists. The search box reaches the rest.
 _MOST_PROBLEMS = 3000
+_TABLE_ROWS = 8
 
 
 class _Filters:
@@ -58,6 +59,7 @@ class AlgorithmExplorer(Explorer):
         self._filters = _Filters(grid.problems)
         self._scopes: dict[tuple[str, ...], Scope] = {}
         self._listed: tuple[Any, ...] = ()
+        self._tabled: tuple[Any, ...] = ()
         views = [("heat map" if name == "heatmap" else name, name) for name in CHARTS]
         first = view_named(view, self._scope())
         rows = [
@@ -100,14 +102,15 @@ class AlgorithmExplorer(Explorer):
 
         def build(figure: Figure) -> Chart:
             figure.set_layout_engine(None)
-            left, right = CHARTS[view].margins
-            figure.subplots_adjust(left, 0.23 if view == "heatmap" else 0.13, right, 0.92)
+            figure.subplots_adjust(*CHARTS[view].box(scope.name_share))
             return CHARTS[view](figure.add_subplot(), scope)
 
         self.figure.show((view, filters), build, lambda chart: chart.redraw(choice))
-        table = scope.standings
-        shown = table[table["algorithm"].isin(choice.names(scope, MOST_SERIES if chosen else 6))]
-        self.table.value = fragment(standings_table(shown, len(scope.index), MOST_SERIES + 1))
+        names = choice.names(scope, _TABLE_ROWS)
+        if self._tabled != (filters, names):
+            shown = scope.standings[scope.standings["algorithm"].isin(names)]
+            self.table.value = fragment(standings_table(shown, len(scope.index), len(names)))
+            self._tabled = filters, names
 
     def _list(self, scope: Scope, found: list[str], new_scope: bool) -> None:
         """Offer what the filters and the search leave, and keep what was picked."""

@@ -188,7 +188,7 @@ def _problems(frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
     keys = problem_columns(frame)
     ids, first = group_ids((frame[name] for name in keys), len(frame))
     columns = {name: frame[name].array.take(first) for name in keys}
-    kinds = [name for name in ("device", *DTYPES, "layout", "variant") if name in columns]
+    kinds = [name for name in ("device", *DTYPES, "layout", "qualifier") if name in columns]
     order = np.lexsort(
         [columns[name].to_numpy(np.int64, na_value=0) for name in ("k", "n", "m", "batch")]
         + [columns[name].codes for name in reversed(kinds)]

@@ -31,6 +31,10 @@ def _bits(dtype: str | None) -> int | None:
     return known.bits if known else None
 
 
+def _of_gpu(problems: pd.DataFrame, figure: str) -> np.ndarray:
+    return derive_number(lambda device: getattr(gpu_of(device), figure, None), problems["device"])
+
+
 def _widths(table: pd.DataFrame) -> list[np.ndarray]:
     """The bits in an element of A, B and C."""
     a, b, c = (derive_number(_bits, table[f"dtype_{operand}"]) for operand in "abc")
@@ -42,7 +46,7 @@ def roofline(problems: pd.DataFrame) -> pd.DataFrame:
     m, n, k, batch = (floats(problems[name]) for name in SIZES)
     a, b, c = _widths(problems)
     moved = (m * k * a + k * n * b + m * n * c) / 8 * np.nan_to_num(batch, nan=1)
-    bandwidth = derive_number(lambda name: (gpu := gpu_of(name)) and gpu.bandwidth_gb_s, problems["device"])
+    bandwidth = _of_gpu(problems, "bandwidth_gb_s")
     with np.errstate(all="ignore"):
         intensity, peak = flops(problems) / moved, peaks(problems)
     roof = np.minimum(peak, intensity * bandwidth / 1e3)
@@ -97,7 +101,7 @@ def _quantisation(table: pd.DataFrame, settings: pd.DataFrame) -> dict[str, Any]
     tile_m, tile_n = side(0), side(1)
     tiles = np.ceil(m / tile_m) * np.ceil(n / tile_n)
     blocks = tiles * np.nan_to_num(batch, nan=1) * np.nan_to_num(_number(settings, "split_k"), nan=1)
-    units = derive_number(lambda name: (gpu := gpu_of(name)) and gpu.units, table["device"])
+    units = _of_gpu(table, "units")
     # cuBLASLt's own count knows how many blocks fit on an SM; the estimate assumes one.
     stated = _number(settings, "waves")
     truncated = (table["algorithm"] == "CUBLASLT_1ST_HEURISTIC_ALG").to_numpy(bool, na_value=False)

@@ -36,7 +36,7 @@ def problem_labels(problems: pd.DataFrame, limit: int | None = None) -> list[str
     """m×n×k for the first `limit` problems, then whatever else differs between all of them."""
     kinds = [
         type_labels(problems),
-        *(optional(problems, name).array for name in ("layout", "variant", "device")),
+        *(optional(problems, name).array for name in ("layout", "qualifier", "device")),
     ]
     varied = [kind[:limit] for kind in kinds if len(kind.unique()) > 1]
     head = problems.iloc[:limit]

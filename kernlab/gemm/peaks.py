@@ -49,12 +49,12 @@ def peak_tflops(device: str | None, a: str | None, b: str | None, compute: str |
 def peaks(frame: pd.DataFrame) -> np.ndarray:
     """Each row's peak TFLOP/s, NaN if not known. Sparse kernels count the zeros that they skip."""
 
-    def peak(variant: str | None, *problem: str | None) -> float | None:
+    def peak(qualifier: str | None, *problem: str | None) -> float | None:
         dense = peak_tflops(*problem)
-        return dense and dense * (2 if variant == "spgemm" else 1)
+        return dense and dense * (2 if qualifier == "spgemm" else 1)
 
     types = (frame[name] for name in ("device", "dtype_a", "dtype_b", "dtype_compute"))
-    return derive_number(peak, optional(frame, "variant"), *types)
+    return derive_number(peak, optional(frame, "qualifier"), *types)
 
 
 def is_lowered(frame: pd.DataFrame) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 _WORK = 4e7  # Cells that branch and bound may visit. A count, so that the answer is the same everywhere.
 _CALL = 1500  # What a visit to a node costs beside its cells, in cells.
+_FEWEST_NODES = 200  # With a budget for fewer, the search is hopeless.
 _DEEPEST = 64
 _TIE = 1e-9
 
@@ -60,7 +61,9 @@ def choose(problem: np.ndarray, algorithm: np.ndarray, cost: np.ndarray, n: int)
     proven = n == 1 or costs.of(chosen).sum() <= _TIE
     if not proven and n <= _DEEPEST:
         search = _Search(costs, _swap(costs, chosen))
-        proven = search.run([], costs.nothing, np.arange(len(costs.starts)), n)
+        if len(cost) * _FEWEST_NODES <= _WORK:
+            proven = search.run([], costs.nothing, np.arange(len(costs.starts)), n)
+        proven = proven or search.total <= _TIE
         chosen = search.best
     ordered = _greedy(costs, n, np.isin(np.arange(len(costs.starts)), chosen)) if n <= _DEEPEST else chosen
     return costs.algorithms[ordered].tolist(), bool(proven)

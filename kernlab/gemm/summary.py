@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from kernlab.display.blocks import Column, Details, Facts, Note, Notes, Report
-from kernlab.display.text import count, is_missing, join, percent, short_paths, shorten, show
+from kernlab.display.blocks import Block, Column, Details, Facts, Note, Notes, Report
+from kernlab.display.text import count, is_missing, join, percent, short_paths, shorten, show, times
 from kernlab.gemm.columns import STATUSES, distinct
 from kernlab.gemm.comparisons import regret
-from kernlab.gemm.grid import DEFAULT, Grid, geomean, largest, standings
+from kernlab.gemm.grid import DEFAULT, Grid, geomean, standings
 from kernlab.gemm.names import problem_labels, type_labels
 from kernlab.gemm.tables import RATE, ROWS, TIME, losses, problem_table, standings_table
 
@@ -32,34 +32,34 @@ def summary(grid: Grid, best: pd.DataFrame, notes: Sequence[str], full: bool) ->
     flag = Column("flag", "", tone=lambda _: "warn")
     winners = best.assign(flag=np.where(best["too_good"], "too good", None))  # type: ignore[call-overload]
     ranks = standings_table(table, len(solved), ROWS[full])
-    blocks = [
+    blocks: list[Block | None] = [
         _facts(grid),
         problem_table(winners, ["algorithm", TIME, RATE, margin, noise, flag], full, ".best()"),
         remarks,
         Details("Algorithms", [ranks], open=full or len(best) == 1) if len(table) > 1 else None,
     ]
     return Report(
-        "GEMM", "warn" if solved["too_good"].any() else "info", _headline(grid, solved, table), blocks
+        count(len(best), "problem"),
+        "warn" if solved["too_good"].any() else "info",
+        _headline(grid, solved, table),
+        blocks,
     )
 
 
 def _headline(grid: Grid, solved: pd.DataFrame, table: pd.DataFrame) -> str:
     leader, winners = table.iloc[0], solved["algorithm"].nunique()
-    problems = count(len(solved), "problem")
     if not grid.contested.any():
         top = solved["tflops"].max()
-        return f"{problems} with nothing to compare" + (
-            "" if is_missing(top) else f", at up to {show(top)} TFLOP/s"
-        )
+        return "One result for each problem" + ("" if is_missing(top) else f", at up to {show(top)} TFLOP/s")
     if winners == 1:
         name = shorten(solved["algorithm"].iloc[0], 90)
         if len(solved) > 1:
-            return f"{name} wins all {problems}"
+            return f"{name} wins everywhere"
         return f"{name} is the fastest of {count(int(solved['candidates'].iloc[0]), 'algorithm')}"
-    shared = f"{winners:,} algorithms share the wins on {problems}"
+    shared = f"{winners:,} algorithms share the wins"
     if leader["problems"] < len(solved):
-        return f"{shared}, and none runs them all"
-    return f"{shared}; the best single one {losses(leader['geomean'], leader['worst'])}"
+        return f"{shared}, and none runs every problem"
+    return f"{shared}; alone, {shorten(leader['algorithm'], 60)} {losses(leader['geomean'], leader['worst'])}"
 
 
 def _facts(grid: Grid) -> Facts:
@@ -67,7 +67,7 @@ def _facts(grid: Grid) -> Facts:
     statuses = frame["status"].value_counts()
     files = list(short_paths(frame["file"].cat.categories).values())
     slowdown = regret(grid, DEFAULT)["slowdown"].to_numpy() if "is_default" in frame else np.array([])
-    default = losses(geomean(slowdown), largest(slowdown))
+    default = f"{times(geomean(slowdown))} the best time"
     listed = {
         "file": files if len(files) < 3 else [count(len(files), "file")],
         "tool": frame["tool"].cat.categories,

@@ -152,11 +152,11 @@ class GemmSweep(Result):
 
         return draw(self._grid, kind, algorithms, baseline, problem, ax)
 
-    def explore(self, view: str | None = None) -> "Explorer":
-        """The five plots, with filters and a choice of algorithms and baseline."""
+    def explore(self, kind: str | None = None) -> "Explorer":
+        """The five plots, with filters and a choice of algorithms and baseline. `kind` shows first."""
         from kernlab.gemm.explorer import AlgorithmExplorer
 
-        return AlgorithmExplorer(self._grid, view)
+        return AlgorithmExplorer(self._grid, kind)
 
     def _report(self, full: bool = False) -> Report:
         return summary(self._grid, self.best(), self.notes, full)
@@ -165,7 +165,7 @@ class GemmSweep(Result):
         from kernlab.display.canvas import picture
 
         contested = np.count_nonzero(self._grid.contested)
-        kinds = [None, "heatmap", "profile"] if contested > 1 else [None]
+        kinds = ["heatmap", "throughput", "profile"] if contested > 1 else [None]
         return [picture(lambda ax, kind=kind: self.plot(kind, ax=ax), (9.6, 3.8)) for kind in kinds]  # type: ignore[misc]
 
 

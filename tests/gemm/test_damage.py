@@ -107,6 +107,19 @@ def test_a_file_without_results_is_refused_by_name(text, tmp_path):
         kl.read_gemm(tmp_path / "empty.csv")
 
 
+@pytest.mark.parametrize(
+    "extra", ["# a comment, with a comma", "-,-,-,,,,,us", "---,---,---,---,---,---,---,---"]
+)
+def test_comments_units_and_rules_are_not_measurements(extra):
+    text = samples.TABLE.replace("time_us\n", f"time_us\n{extra}\n")
+    pd.testing.assert_frame_equal(essence(text), essence(samples.TABLE))
+
+
+def test_a_spreadsheets_error_is_not_a_comment():
+    with pytest.raises(kl.InputError, match="line 6: column 'm' holds '#REF!'"):
+        essence(samples.TABLE.replace("2048", "#REF!", 1))
+
+
 def test_too_many_columns_are_refused():
     with pytest.raises(kl.InputError, match="limit is 1,000"):
         essence("m,n,k,algorithm,time_ms" + ",x" * 1000 + "\n1,1,1,a,1" + ",0" * 1000 + "\n")

@@ -115,7 +115,15 @@ def test_cutlass_statuses_settings_and_rates():
 
 
 @pytest.mark.parametrize("block_bytes", [64, 300, 1 << 20])
-@pytest.mark.parametrize("change", [str, str.rstrip, lambda text: text.replace("\n", "\r\n")])
+@pytest.mark.parametrize(
+    "change",
+    [
+        str,
+        str.rstrip,
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n1,", f"\n\n{samples.CUTLASS_HEADER}1,"),
+    ],
+)
 def test_the_fast_cutlass_parser_agrees_with_the_forgiving_one(change, block_bytes, monkeypatch):
     expected = read(f"Operation: a, b\n\nCSV Results:\n\n{samples.CUTLASS}\nWrote results, at last\n").frame
     monkeypatch.setattr(spans, "_BLOCK_BYTES", block_bytes)
@@ -199,7 +207,7 @@ def test_triton_units_are_never_guessed():
 
 def test_triton_arguments_make_different_problems():
     best = read("M,N,K,tp_size,a (ms),b (ms)\n8,8,8,1,1,2\n8,8,8,2,4,3\n").best()
-    assert values(best, "variant", "algorithm") == [("tp_size=1", "a"), ("tp_size=2", "b")]
+    assert values(best, "qualifier", "algorithm") == [("tp_size=1", "a"), ("tp_size=2", "b")]
 
 
 @pytest.mark.parametrize("text", [samples.KERNEL_TUNER, samples.KERNEL_TUNER.rstrip()[:-3] + ",\n"])
@@ -242,6 +250,19 @@ def test_a_dataframe_is_read_like_its_csv_and_left_alone():
 def test_a_table_that_cannot_be_used_says_why(change, message):
     with pytest.raises(kl.InputError, match=message):
         kl.GemmSweep(pd.DataFrame({"m": [8], "n": 8, "k": 8, "algorithm": "a"} | change))
+
+
+def test_a_users_names_for_things_are_not_mistaken_for_ours():
+    table = {"M": 8, "N": 8, "K": 8, "tool": "mine", "status": "PASS", "dtype": ["fp16", "fp16", "bf16"]}
+    table |= {"variant": ["naive", "tiled", "naive"], "type": "forward", "time_ms": [2.0, 1.0, 3.0]}
+    best = kl.GemmSweep(pd.DataFrame(table)).best()
+    assert values(best, "m", "dtype_a", "algorithm") == [(8, "bfloat16", "naive"), (8, "float16", "tiled")]
+
+
+def test_source_code_beside_the_results_is_not_taken_for_a_table(tmp_path):
+    (tmp_path / "results.csv").write_text(samples.TABLE)
+    (tmp_path / "bench.cu").write_text('printf("%d %d %d %f", m, n, k, time, gflops);\n')
+    assert len(kl.read_gemm(tmp_path).frame) == 6
 
 
 def test_hints_fill_only_what_a_file_leaves_out():

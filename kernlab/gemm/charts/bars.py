@@ -11,7 +11,7 @@ from kernlab.display.theme import BLUE, INK
 from kernlab.gemm.columns import floats
 from kernlab.gemm.names import problem_labels
 
-_MOST_BARS = 18
+_MOST_BARS = 16
 
 
 def draw_bars(ax: Axes | None, problems: pd.DataFrame, column: pd.Series, title: str, origin: float) -> Axes:
@@ -22,8 +22,9 @@ def draw_bars(ax: Axes | None, problems: pd.DataFrame, column: pd.Series, title:
         return say_empty(ax, f"{title}: not known for any problem")
     shown = known[np.argsort(-values[known], kind="stable")]
     if len(shown) > _MOST_BARS:
-        title += f": the highest and lowest of {len(shown):,} problems"
-        shown = np.delete(shown, slice(_MOST_BARS // 2, -_MOST_BARS // 2))
+        title += f": the {_MOST_BARS} {'furthest from 1×' if origin else 'lowest'} of {len(shown):,} problems"
+        interest = -np.abs(np.log(values[shown])) if origin else values[shown]
+        shown = shown[np.sort(np.argsort(interest, kind="stable")[:_MOST_BARS])]
     spell = times if origin else percent if title.startswith("Share") else show
     bars = ax.barh(np.arange(len(shown)), values[shown] - origin, 0.68, origin, color=BLUE, alpha=0.7)
     ax.bar_label(bars, list(map(spell, values[shown])), padding=3, color=INK, size=FONT_SIZE - 1)

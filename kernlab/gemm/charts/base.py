@@ -11,12 +11,12 @@ from matplotlib.axes import Axes
 
 from kernlab.display.axes import FONT_SIZE, prepare, say_empty
 from kernlab.display.theme import INK, SERIES
+from kernlab.gemm.columns import SIZES, floats
 from kernlab.gemm.grid import NONE, Grid, at, standings
 from kernlab.gemm.names import problem_labels, short_names
 from kernlab.gemm.selection import complementary
 
 SIZE = (9.6, 3.7)
-MOST_SERIES = len(SERIES)
 MOST_ROWS = 16
 SMALL = FONT_SIZE - 1
 
@@ -51,6 +51,23 @@ class Scope:
     def labels(self) -> list[str]:
         return problem_labels(self.problems)
 
+    @cached_property
+    def sizes(self) -> tuple[np.ndarray, str, bool]:
+        """A size for each problem, what it is, and whether the problems form one series along it."""
+        sizes = {name: floats(self.problems[name]) for name in SIZES}
+        m, n, k, batch = sizes.values()
+        varied = [name for name, values in sizes.items() if len(np.unique(values)) > 1]
+        if varied and all(np.array_equal(sizes[varied[0]], sizes[name]) for name in varied):
+            size = sizes[varied[0]]
+            return size, " = ".join(varied), len(np.unique(size)) == len(size)
+        name = "size: cube root of m·n·k" + "·batch" * bool(np.any(batch > 1))
+        return np.cbrt(m * n * k * np.nan_to_num(batch, nan=1)), name, False
+
+    @cached_property
+    def name_share(self) -> float:
+        """About how much of a figure's width the longest name needs."""
+        return min(0.29, 0.07 + 0.0072 * max(map(len, self.leaders), default=0))
+
     def cells(self, algorithm: str) -> np.ndarray:
         if algorithm not in self._cells:
             self._cells[algorithm] = self.grid.choice(algorithm)[self.index]
@@ -76,11 +93,18 @@ class Choice:
         names = [name for name in self.algorithms or scope.leaders[: room + 1] if name != self.baseline]
         return names[:room] + ([self.baseline] if self.baseline else [])
 
+    def curves(self, scope: Scope) -> list[str]:
+        """As many as have a colour of their own if they were asked for, and otherwise fewer."""
+        return self.names(scope, len(SERIES) if self.algorithms else 5)
+
 
 class Chart:
     """`marks` are the artists that change from one choice to the next."""
 
-    margins = (0.07, 0.66)  # Where the axes lie in a widget's figure, leaving room for names.
+    @staticmethod
+    def box(names: float) -> tuple[float, float, float, float]:
+        """The axes' left, bottom, right and top in a widget, if names take this share of its width."""
+        return 0.07, 0.13, min(0.94 - names, 0.8), 0.92
 
     def __init__(self, ax: Axes, scope: Scope) -> None:
         self.ax, self.scope = prepare(ax), scope
@@ -105,7 +129,7 @@ class Chart:
         return self.marks
 
     def _text(self, x: float, y: float, text: str, transform: Any = None, **look: Any) -> Artist:
-        look = {"color": INK, "size": SMALL, "va": "center"} | look
+        look = {"color": INK, "size": SMALL, "va": "center", **look}
         return self.ax.text(x, y, text, transform=transform or self.ax.transAxes, **look)
 
 

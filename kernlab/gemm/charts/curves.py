@@ -11,8 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from kernlab.display.axes import label, plain
 from kernlab.display.text import show
 from kernlab.display.theme import INK, SERIES
-from kernlab.gemm.charts.base import MOST_SERIES, Chart, Choice, fitted
-from kernlab.gemm.columns import SIZES, floats
+from kernlab.gemm.charts.base import Chart, Choice, fitted
 from kernlab.gemm.grid import DEFAULT
 from kernlab.gemm.limits import roofline
 from kernlab.gemm.names import type_labels
@@ -36,7 +35,7 @@ class _Curves(Chart):
         raise NotImplementedError
 
     def _marks(self, choice: Choice) -> list[Artist]:
-        names = choice.names(self.scope, MOST_SERIES if choice.algorithms else 6)
+        names = choice.curves(self.scope)
         artists: list[Artist] = []
         entries = []
         for position, (name, short) in enumerate(zip(names, fitted(names), strict=True)):
@@ -52,8 +51,8 @@ class _Curves(Chart):
             artists.append(line)
             entries.append(_Entry(short, style | drawn))
         artists.reverse()  # The leader is drawn last, on top.
-        for line in artists:
-            self.ax.add_artist(line)
+        for artist in artists:
+            self.ax.add_artist(artist)
         left_out = len(choice.algorithms or self.scope.leaders) - len(set(names) - {DEFAULT})
         more = [_Entry(f"and {left_out:,} more", {"linestyle": "none"})] if left_out > 0 else []
         return artists + self._key(
@@ -74,24 +73,11 @@ class _Curves(Chart):
 class Throughput(_Curves):
     def _set_up(self) -> str | None:
         scope, ax = self.scope, self.ax
-        sizes = {name: floats(scope.problems[name]) for name in SIZES}
-        varied = [name for name, values in sizes.items() if len(np.unique(values)) > 1]
-        self._size, name = (
-            np.cbrt(sizes["m"] * sizes["n"] * sizes["k"] * np.nan_to_num(sizes["batch"], nan=1)),
-            "size: cube root of m·n·k",
-        )
-        if len(varied) == 1:
-            self._size, name = sizes[varied[0]], varied[0]
-        elif "batch" not in varied and all(np.array_equal(sizes["m"], sizes[other]) for other in "nk"):
-            self._size, name = sizes["m"], "m = n = k"
-        elif np.any(sizes["batch"] > 1):
-            name += "·batch"
+        self._size, name, self._joined = scope.sizes
         self._shown = _thinned(np.flatnonzero((self._size > 0) & (scope.flops > 0)))
         if not len(self._shown):
             return "Throughput needs the shape: pass shape=(m, n, k)"
         x, best = self._size[self._shown], scope.rate(scope.best_ms)[self._shown]
-        # A line through unrelated shapes or types would suggest a trend that is not there.
-        self._joined = not name.startswith("size") and len(np.unique(x)) == len(x) > 1
         self._best = _BEST if self._joined else _best_dots(len(x))
         ax.plot(x, best, **self._best)
         _log_axis(ax, "x", x, base=2)
@@ -132,7 +118,8 @@ class Profile(_Curves):
         steps = np.unique(_thinned(slowdown, 300))
         x = np.concatenate([[1.0], steps, [max(self._reach, steps.max(initial=1))]])
         share = np.searchsorted(slowdown, x, side="right") / len(time_ms)
-        return Line2D(x, share, drawstyle="steps-post", **(style | {"marker": "none", "linewidth": 1.8}))
+        style |= {"marker": "none", "linewidth": 1.8}
+        return Line2D(x, share, drawstyle="steps-post", **style)
 
 
 class Roofline(_Curves):

@@ -16,6 +16,7 @@ from kernlab.gemm.grid import NONE
 from kernlab.gemm.names import problem_labels
 
 _MOST_COLUMNS = 160
+_MOST_BARS = 10
 _HEAT = LinearSegmentedColormap.from_list(
     "share",
     [
@@ -30,7 +31,7 @@ _HEAT = LinearSegmentedColormap.from_list(
 class _Rows(Chart):
     """A row for each algorithm, with its name on the left."""
 
-    margins = (0.31, 0.98)
+    _fewest_rows = 1
 
     def _frame(self) -> None:
         self.ax.set_yticks([])
@@ -46,13 +47,13 @@ class _Rows(Chart):
             for row, (name, short) in enumerate(zip(names, fitted(names), strict=True))
         ]
 
-    _fewest_rows = 1
-
 
 class Heatmap(_Rows):
     """Each algorithm's speed as a share of each problem's best. Many problems are averaged into columns."""
 
-    margins = (0.31, 0.92)
+    @staticmethod
+    def box(names: float) -> tuple[float, float, float, float]:
+        return names + 0.02, 0.25, 0.92, 0.92
 
     def _set_up(self) -> str | None:
         ax, problems = self.ax, len(self.scope.index)
@@ -75,13 +76,13 @@ class Heatmap(_Rows):
 
     def _marks(self, choice: Choice) -> list[Artist]:
         names = choice.names(self.scope, MOST_ROWS - bool(choice.baseline))
+        names.sort(key=lambda name: name != choice.baseline)
         share = np.array([self.scope.best_ms / self.scope.times(name) for name in names])
         starts = self._edges[:-1]
         with np.errstate(invalid="ignore"):
             means = np.add.reduceat(np.nan_to_num(share), starts, 1) / np.add.reduceat(
                 share > 0, starts, 1, int
             )
-        fine = len(starts) <= 40
         mesh = self.ax.pcolormesh(
             self._edges, np.arange(len(names) + 1) - 0.5, means, cmap=_HEAT, norm=Normalize(0, 1)
         )
@@ -93,7 +94,7 @@ class Heatmap(_Rows):
             linestyle="none",
             marker="o",
             color="white",
-            markersize=4 if fine else 1.5,
+            markersize=min(4, 200 / len(starts)),
             markeredgewidth=0,
         )
         return [mesh, self.ax.add_artist(dots), *self._names(names, choice.baseline)]
@@ -103,6 +104,10 @@ class Ranking(_Rows):
     """One problem's algorithms, fastest first. A whisker is about a 95% interval for the median."""
 
     _fewest_rows = 6
+
+    @staticmethod
+    def box(names: float) -> tuple[float, float, float, float]:
+        return names + 0.02, 0.13, 0.98, 0.92
 
     def _set_up(self) -> str | None:
         self._frame()
@@ -120,7 +125,7 @@ class Ranking(_Rows):
         baseline = self.scope.cells(choice.baseline)[choice.problem] if choice.baseline else NONE
         wanted = set(choice.algorithms)
         cells = [cell for cell in ranked if grid.names[grid.algorithm[cell]] in wanted] if wanted else ranked
-        shown = np.isin(ranked, [ranked[0], baseline, *cells[: MOST_ROWS - 4]])
+        shown = np.isin(ranked, [ranked[0], baseline, *cells[:_MOST_BARS]])
         return ranked[shown], ranked, baseline
 
     def _marks(self, choice: Choice) -> list[Artist]:

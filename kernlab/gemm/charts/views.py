@@ -30,7 +30,7 @@ def view_named(kind: str | None, scope: Scope) -> str:
         return kind
     if len(scope.index) <= 1:
         return "ranking"
-    return "throughput" if np.any(scope.flops > 0) else "heatmap"
+    return "throughput" if scope.sizes[2] or not scope.grid.contested.any() else "heatmap"
 
 
 def draw(

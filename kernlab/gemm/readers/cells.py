@@ -13,6 +13,7 @@ from kernlab.inputs import Input
 MAX_COLUMNS = 1000
 TEXT = pa.dictionary(pa.int32(), pa.string())
 
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # Not a spreadsheet's error, such as #DIV/0!.
 _GROUP = "[ '’\u00a0\u202f]"
 _POINT_STYLE = re.compile(rf"-?(?:[1-9]\d{{0,2}}(?:(?:,|{_GROUP})\d{{3}})+|\d+)(?:\.\d+)?(?:[eE][-+]?\d+)?")
 _COMMA_STYLE = re.compile(rf"-?(?:[1-9]\d{{0,2}}(?:(?:\.|{_GROUP})\d{{3}})+|\d+)(?:,\d+)?(?:[eE][-+]?\d+)?")
@@ -81,10 +82,14 @@ def width_error(file: Input, number: int, found: int, expected: int) -> Exceptio
     return file.error(f"{cause} ({found} cells where the header has {expected})", number)
 
 
+def check_width(columns: int, file: Input) -> None:
+    if columns > MAX_COLUMNS:
+        raise file.error(f"has {columns:,} columns, and the limit is {MAX_COLUMNS:,}")
+
+
 def unique_names(names: Sequence[str], file: Input) -> list[str]:
     """Column names with repeats numbered, and blanks as `unnamed`."""
-    if len(names) > MAX_COLUMNS:
-        raise file.error(f"has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}")
+    check_width(len(names), file)
     unique: dict[str, None] = {}
     for at, name in enumerate(names):
         unique[f"{name or 'unnamed'}.{at}" if name in unique or not name else name] = None
@@ -102,7 +107,7 @@ def tables(file: Input, header: str, row: str, leave_out: Sequence[str] = ()) ->
 
     A line with too few or too many cells is damage if it matches `row`, and otherwise not of the table.
     """
-    heading = re.compile(header, re.MULTILINE)
+    heading = re.compile(header, re.MULTILINE | re.IGNORECASE)
     found = heading.search(file.text)
     assert found is not None  # The file was recognised by this pattern.
     start, end = line_around(file.text, found.start())
@@ -111,25 +116,23 @@ def tables(file: Input, header: str, row: str, leave_out: Sequence[str] = ()) ->
     if sep != ";" and (table := _parse_at_once(file, end, names, sep, leave_out)) is not None:
         yield table
         return
+    sized = any(name.lower() in ("m", "n", "k") for name in names)
     names, body = [], list[list[str]]()
     first, is_row = file.line_at(start), re.compile(row).search
     for number, line, cells in rows(file, sep):
-        if number == first or (names and not _has_number(cells) and heading.search(f"{line}\n0")):
+        numeric = any(cell[:1].isdigit() for cell in cells)
+        if number == first or (names and not numeric and heading.search(f"{line}\n0")):
             if cells != names and body:
                 yield from_rows(names, body, file)
                 body = []
             names = cells
-        elif names and not line.startswith("#"):
+        elif names and not _COMMENT.match(line) and (numeric or not sized):  # Else a rule, or units.
             if len(trimmed(names)) <= len(cells) and len(trimmed(cells)) <= len(names):
                 body.append((cells + [""] * (len(names) - len(cells)))[: len(names)])
             elif is_row(line):
                 raise width_error(file, number, len(cells), len(names))
     if body:
         yield from_rows(names, body, file)
-
-
-def _has_number(cells: list[str]) -> bool:
-    return any(cell[:1].isdigit() for cell in cells)
 
 
 def _parse_at_once(

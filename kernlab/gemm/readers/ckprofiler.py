@@ -71,16 +71,19 @@ class _Run:
 def read(files: Iterable[Input], reading: Reading) -> Iterator[pd.DataFrame]:
     records = []
     for file in files:
-        found = [{"file": file.name, **row} for run in _runs(file) for row in run.finish()]
-        if not found:
-            raise file.error("holds no GEMM results: no `Perf:` line follows the operands")
-        records += found
+        runs = [run for run in _runs(file) if run.rows]
+        if not runs or not any("m" in run.problem or "Conv" not in run.rows[0]["kernel"] for run in runs):
+            raise file.error("holds no GEMM results; it may be the log of a convolution")
+        for number, run in enumerate(runs, 1):
+            # Runs that state no shape, as grouped GEMMs do not, must not pass for repeats of one problem.
+            qualifier = f"run {number}" if len(runs) > 1 and "m" not in run.problem else None
+            records += [{"file": file.name, "qualifier": qualifier, **row} for row in run.finish()]
     yield pd.DataFrame(records)
 
 
 def _runs(file: Input) -> Iterator[_Run]:
     run, failing = _Run(), False
-    for number, line in enumerate(map(str.strip, file.text.split("\n")), 1):
+    for number, line in enumerate(map(str.strip, file.text.replace("\u00a0", " ").split("\n")), 1):
         if operand := _OPERAND.match(line):
             if run.rows:
                 yield run

@@ -15,7 +15,7 @@ from kernlab.gemm.readers import spans
 from kernlab.gemm.readers.cells import tables
 from kernlab.gemm.readers.sheet import Reading, Sheet, sheets, typed
 from kernlab.inputs import Input
-from kernlab.signatures.gemm import SIGNATURES
+from kernlab.signatures.gemm import HEADERS
 
 _PLAIN_HEADER = re.compile(rb"([\w,]{0,400}Problem,Provider,OperationKind,[\w,/]{1,2000},GFLOPs)\r?\n")
 _ROW = r"(?i)(?:^|[,;\t])\d+[,;\t](?:cu|ref|$)|^\d+$"
@@ -37,7 +37,7 @@ _SETTINGS = {
 
 def read(files: Iterable[Input], reading: Reading) -> Iterator[pd.DataFrame]:
     for sheet in _sheets(files):
-        kinds = sheet.text("operationkind", str.lower)
+        kinds = sheet.text("operationkind|operation_kind", str.lower)
         if sheet.find("m") and not sheet.find("uplo|fill_mode|side_mode"):
             yield _measurements(sheet, kinds)
         else:
@@ -50,7 +50,7 @@ def _sheets(files: Iterable[Input]) -> Iterator[Sheet]:
     for names, group in groupby(map(_cut, files), lambda part: part[0]):
         if names is None:
             irregular = (file for _, file, _ in group)
-            yield from sheets(irregular, lambda file: tables(file, SIGNATURES["cutlass"], _ROW, _DERIVED))
+            yield from sheets(irregular, lambda file: tables(file, HEADERS["cutlass"], _ROW, _DERIVED))
         else:
             parts = list(group)
             lengths = [(file, sum(len(block[0]) for block in blocks)) for _, file, blocks in parts]
@@ -62,7 +62,7 @@ def _cut(file: Input) -> tuple[tuple[str, ...] | None, Input, list[Any]]:
     if header := _PLAIN_HEADER.match(file.start):
         names = tuple(header[1].decode().split(","))
         if len(set(names)) == len(names) and (
-            blocks := spans.cut(file, header.end(), len(names), _spans(names))
+            blocks := spans.cut(file, header[0], len(names), _spans(names))
         ):
             return names, file, blocks
     return None, file, []
@@ -90,7 +90,7 @@ def _measurements(sheet: Sheet, kinds: pd.Categorical) -> pd.DataFrame:
     a, b, out = (sheet.text(name, str.lower) for name in ("a", "b", "d|c"))
     sheet.take("c")
     disposition, outcome = sheet.text("disposition", str.lower), sheet.text("status", str.lower)
-    settings = {name: sheet.text(name, str.lower) for name in _SETTINGS}
+    settings = {name: _setting(sheet, name) for name in _SETTINGS}
     settings["cluster"] = _extent(sheet, "cluster_{}")
     settings["cluster_fallback"] = _extent(sheet, "cluster_{}_fallback")
     frame = {
@@ -115,13 +115,17 @@ def _measurements(sheet: Sheet, kinds: pd.Categorical) -> pd.DataFrame:
         **{name: typed(column) for name, column in settings.items() if len(column.categories)},
     }
     if np.any(kinds != "gemm"):
-        frame["variant"] = derive_text(lambda kind: None if kind == "gemm" else kind, kinds)
+        frame["qualifier"] = derive_text(lambda kind: None if kind == "gemm" else kind, kinds)
     return pd.DataFrame(sheet.rest() | frame, copy=False)
+
+
+def _setting(sheet: Sheet, column: str) -> pd.Categorical:
+    return sheet.text(column, lambda text: re.sub(r"\.0+$", "", text.lower()))
 
 
 def _extent(sheet: Sheet, column: str) -> pd.Categorical:
     """Three columns as one, such as `128x128x32`."""
-    parts = [sheet.text(column.format(axis)) for axis in "mnk"]
+    parts = [_setting(sheet, column.format(axis)) for axis in "mnk"]
     return derive_text(lambda *sizes: "x".join(sizes) if all(sizes) else None, *parts)
 
 

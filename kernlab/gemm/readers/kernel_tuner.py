@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from kernlab.gemm.columns import CORE, SIZES, with_settings
-from kernlab.gemm.readers.cells import unique_names
+from kernlab.gemm.readers.cells import check_width, unique_names
 from kernlab.gemm.readers.sheet import Reading, snake, to_number, typed
 from kernlab.inputs import Input
 
@@ -19,19 +19,19 @@ _RATES = {"gflop_s": 1e-3, "gflops": 1e-3, "tflop_s": 1.0, "tflops": 1.0}
 def read(files: Iterable[Input], reading: Reading) -> Iterator[pd.DataFrame]:
     for file in files:
         cache = _load(file)
-        keys = [str(key) for key in cache["tune_params_keys"]]
+        keys = unique_names([str(key) for key in cache["tune_params_keys"]], file)
         kernel = str(cache.get("kernel_name") or "kernel")
         records = [_record(key, entry, keys, kernel, file) for key, entry in cache["cache"].items()]
         if not records:
             raise file.error("holds no GEMM results: the cache is empty")
-        unique_names(list({name: None for record in records for name in record}), file)
+        check_width(len(set().union(*records)), file)
         frame = pd.DataFrame(records, dtype=object)
         plain = {name: typed(frame[name].array) for name in frame if name not in ("samples_ms", "algorithm")}
         frame = frame.assign(
             **plain, file=file.name, device=str(cache.get("device_name") or ""), kernel=kernel
         )
         if None in reading.shape and "problem_size" in cache:  # It is the grid's extent, not m, n and k.
-            frame["variant"] = f"problem_size={cache['problem_size']}"
+            frame["qualifier"] = f"problem_size={cache['problem_size']}"
         yield frame
 
 
@@ -50,7 +50,7 @@ def _load(file: Input) -> dict[str, Any]:
 def _record(key: str, entry: Any, keys: list[str], kernel: str, file: Input) -> dict[str, Any]:
     if not isinstance(entry, dict) or "time" not in entry:
         raise file.error(f"the entry {key[:80]!r} is cut off or has no `time`")
-    values = key.split(",")
+    values: list[Any] = key.split(",")
     if len(values) != len(keys):  # A value with a comma in it.
         values = [entry.get(name) for name in keys]
     parameters = dict(zip(keys, values, strict=True))
@@ -65,6 +65,6 @@ def _record(key: str, entry: Any, keys: list[str], kernel: str, file: Input) -> 
     record |= {"algorithm": with_settings(kernel, settings), "samples_ms": entry.get("times")}
     time_ms = to_number(time)
     if time_ms is None or time_ms >= 1e20:  # Old versions write 1e20 for a failure.
-        status = "unsupported" if time == "InvalidConfig" else "failed"
+        status = "unsupported" if snake(str(time)) == "invalidconfig" else "failed"
         return record | {"status": status, "reason": str(time), "samples_ms": None}
     return record | {"status": "ok", "time_ms": time_ms}

@@ -9,13 +9,21 @@ import pyarrow as pa
 
 from kernlab.display.text import count
 from kernlab.gemm.columns import derive_text, with_settings
-from kernlab.gemm.readers.cells import from_rows, line_around, rows, separator, trimmed, width_error
+from kernlab.gemm.readers.cells import (
+    check_width,
+    from_rows,
+    line_around,
+    rows,
+    separator,
+    trimmed,
+    width_error,
+)
 from kernlab.gemm.readers.sheet import Reading, Sheet, sheets, snake, to_number, typed
 from kernlab.inputs import Input
 
 _HEADER = re.compile(r"(?i)(hipblaslt|rocblas)-(?:gflops|gb/s)")
 _POSITION = re.compile(r"\[(\d+)\]:?")
-_DEVICE = re.compile(r"(?i)device id (\d+) : ?([^,;\t\"]*)")
+_DEVICE = re.compile(r"(?i)device id (\d+) : ?([^,;\t\"]{0,200})")
 _TARGET = re.compile(r"(?i)(?:target device id is|using device) (\d+)")
 _DETAIL = re.compile(r"(?i)-*(solution index|solution name|kernel name): *(.*)")
 _RENAMED = {"soulution_index": "solution_index", "transa_option": "transa", "transb_option": "transb"}
@@ -41,6 +49,7 @@ def _parse(file: Input, notes: list[str]) -> Iterator[pa.Table]:
     if gemms:
         gemms = _without_winners(gemms)
         names = list({name: None for record in gemms for name in record})
+        check_width(len(names), file)
         yield from_rows(names, [list(map(record.get, names)) for record in gemms], file)
 
 
@@ -59,7 +68,7 @@ def _records(file: Input) -> Iterator[Record]:
         if detail := _DETAIL.match(cells[0]):
             record[snake(detail[1])] = detail[2]
         elif device := _DEVICE.match(cells[0]):
-            devices[device[1]] = " ".join(re.sub(r"(gfx\w+):\S*", r"\1", device[2]).split())
+            devices[device[1]] = " ".join(re.sub(r"(gfx\w{1,8}):\S*", r"\1", device[2]).split())
         elif len(cells) < 3 and (chosen := _TARGET.search(line)):
             target = chosen[1]
         elif cells[0].lower().startswith("winner"):
@@ -157,7 +166,7 @@ def _measurements(sheet: Sheet) -> pd.DataFrame:
         "position": typed(position),
         "wgm": typed(wgm),
     }
-    frame["variant"] = derive_text(_variant, sheet.text("grouped_gemm"))
+    frame["qualifier"] = derive_text(_qualifier, sheet.text("grouped_gemm"))
     return pd.DataFrame(sheet.rest() | frame)
 
 
@@ -166,7 +175,7 @@ def _compute_type(name: str) -> str:
     return re.sub(r"^(?:c_)?(?:f32_(?=b?f16))?", "", name.lower())
 
 
-def _variant(groups: str | None) -> str | None:
+def _qualifier(groups: str | None) -> str | None:
     return None if groups in (None, "0") else f"grouped_gemm={groups}"
 
 

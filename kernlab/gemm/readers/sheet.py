@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -32,6 +33,7 @@ class Reading:
     notes: list[str] = field(default_factory=list)
 
 
+@lru_cache(maxsize=4096, typed=True)
 def snake(name: object) -> str:
     """`Time (ms)` is `time_ms`."""
     return re.sub(r"[\W_]+", "_", str(name).lower()).strip("_")

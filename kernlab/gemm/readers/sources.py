@@ -32,13 +32,14 @@ _READERS = {
     "triton": triton.read,
     "table": table.read,
 }
+_OWN = {"tool", "m", "dtype_a", "algorithm", "status", "time_ms"}
 _HINT = "a table of your own needs the columns m, n, k, algorithm and time_ms"
 
 
 def check_shape(shape: Any) -> tuple[int | None, ...]:
     sizes = (None,) * 3 if shape is None else tuple(shape) if isinstance(shape, Iterable) else ()
     if len(sizes) != 3 or not all(
-        s is None or (isinstance(s, Integral) and 0 < s <= MAX_SIZE) for s in sizes
+        s is None or (isinstance(s, Integral) and 0 < int(s) <= MAX_SIZE) for s in sizes
     ):
         raise InputError(f"shape={shape!r} is not (m, n, k): three positive whole numbers, or None for one")
     return sizes
@@ -46,7 +47,7 @@ def check_shape(shape: Any) -> tuple[int | None, ...]:
 
 def is_sweep(frame: pd.DataFrame) -> bool:
     """Whether `frame` has kernlab's own columns, so that nothing in it needs interpreting."""
-    return {"tool", "algorithm", "status", "time_ms"} <= set(frame.columns)
+    return set(frame.columns) >= _OWN
 
 
 def gather(source: Any, reading: Reading, **supplied: str | None) -> pd.DataFrame:
@@ -123,4 +124,4 @@ def _fill(frame: pd.DataFrame, reading: Reading, supplied: dict[str, str | None]
             frame[name] = derive_text(lambda stated, value=value: stated or value, optional(frame, name))
     if "time_ms" not in frame and "reported_tflops" in frame:
         frame["time_ms"] = time_from_rate(frame)
-    return frame.assign(**{name: np.nan for name in ("algorithm", "status", "time_ms") if name not in frame})
+    return frame.assign(**{name: optional(frame, name) for name in _OWN if name not in frame})

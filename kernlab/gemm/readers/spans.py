@@ -29,35 +29,42 @@ class Span(NamedTuple):
     numbers: bool = False
 
 
-def cut(file: Input, start: int, width: int, spans: Sequence[Span]) -> list[list[pa.Array]] | None:
-    """For each block of rows from byte `start` on, an array for each span. None unless all are regular."""
+def cut(file: Input, header: bytes, width: int, spans: Sequence[Span]) -> list[list[pa.Array]] | None:
+    """For each block of rows after `header`, an array for each span. None unless all are regular."""
     with file.open() as stream:
         size = stream.seek(0, os.SEEK_END)
 
     def cut_share(share: np.ndarray) -> list[list[pa.Array]]:
         with file.open() as stream:
             blocks = (_lines_from(stream, int(offset)) for offset in share)
-            return [_cut_block(block, width, spans) for block in blocks if len(block)]
+            return [arrays for block in blocks if block and (arrays := cut_block(block))]
 
-    offsets = np.arange(start, size, _BLOCK_BYTES)
+    def cut_block(block: memoryview) -> list[pa.Array]:
+        try:
+            return _cut_block(np.frombuffer(block, np.uint8), width, spans)
+        except ValueError:  # Files that were joined repeat the header, perhaps after a blank line.
+            kept = b"".join(line for line in bytes(block).splitlines(True) if line != header and line.strip())
+            return _cut_block(np.frombuffer(kept, np.uint8), width, spans) if kept else []
+
+    offsets = np.arange(len(header), size, _BLOCK_BYTES)
     workers = min(os.cpu_count() or 1, _MOST_THREADS, len(offsets) // 2)
     try:
         if workers < 2:
             return cut_share(offsets) or None
         with ThreadPoolExecutor(workers) as pool:
-            return list(chain.from_iterable(pool.map(cut_share, np.array_split(offsets, workers))))
+            return list(chain.from_iterable(pool.map(cut_share, np.array_split(offsets, workers)))) or None
     except ValueError:  # Arrow's errors are among these.
         return None
 
 
-def _lines_from(stream: IO[bytes], offset: int) -> np.ndarray:
+def _lines_from(stream: IO[bytes], offset: int) -> memoryview:
     """The whole lines that begin in the block at `offset`."""
     stream.seek(offset - 1)
     data = stream.read(_BLOCK_BYTES) + stream.readline()
     first = data.find(b"\n", 0, _BLOCK_BYTES) + 1
     if first in (0, len(data)):
-        return np.empty(0, np.uint8)
-    return np.frombuffer(data if data.endswith(b"\n") else data + b"\n", np.uint8, offset=first)
+        return memoryview(b"")
+    return memoryview(data if data.endswith(b"\n") else data + b"\n")[first:]
 
 
 def _cut_block(block: np.ndarray, width: int, spans: Sequence[Span]) -> list[pa.Array]:

@@ -13,16 +13,18 @@ from kernlab.gemm.columns import (
     as_text,
     derive_text,
     distinct,
-    floats,
     group_ids,
+    has_fractions,
     problem_columns,
+    type_name,
     with_settings,
 )
 from kernlab.gemm.readers.cells import tables
 from kernlab.gemm.readers.sheet import Reading, Sheet, sheets, snake, to_number
 from kernlab.gemm.readers.units import is_rate, measured, stated_unit, unit_of
 from kernlab.inputs import Input
-from kernlab.signatures.gemm import ALGORITHM, SIGNATURES, TIME, UNIT
+from kernlab.numerics.formats import find_format
+from kernlab.signatures.gemm import ALGORITHM, HEADERS, TIME, UNIT
 
 ROW = r"[,;\t]|^\W*\d+\W*$"
 _NAME = "|".join(f"{word}|{word}_name|{word}_id" for word in ALGORITHM.split("|")) + "|name|library"
@@ -43,7 +45,7 @@ _NOT_A_SETTING = re.compile(
 
 
 def read(files: Iterable[Input], reading: Reading) -> Iterator[pd.DataFrame]:
-    for sheet in sheets(files, lambda file: tables(file, SIGNATURES["table"], ROW)):
+    for sheet in sheets(files, lambda file: tables(file, HEADERS["table"], ROW)):
         yield measurements(sheet, reading)
 
 
@@ -56,9 +58,14 @@ def problem(sheet: Sheet) -> dict[str, Any]:
     if sheet.find("transa|trans_a") and sheet.find("transb|trans_b"):
         flags = (sheet.text(f"trans{operand}|trans_{operand}", _letter) for operand in "ab")
         columns["layout"] = derive_text(lambda a, b: a and b and a + b, *flags)
+    # A column that is called `type` may be about something else.
+    kinds = as_text(sheet.columns[name]).categories if (name := sheet.find("type")) else []
+    shared = "|dtype|precision|datatype|data_type" + "|type" * all(
+        find_format(type_name(kind)) for kind in kinds
+    )
     for name in DTYPES:
         part = name.removeprefix("dtype_")
-        common = "|accum|acc_dtype" if part == "compute" else "|dtype|precision|datatype|data_type|type"
+        common = "|accum|acc_dtype" if part == "compute" else shared
         columns[name] = sheet.text(f"{name}|{part}_type|{part}_dtype{common}")
     return columns
 
@@ -78,7 +85,7 @@ def measurements(sheet: Sheet, reading: Reading) -> pd.DataFrame:
     columns = problem(sheet) | {"algorithm": sheet.text(_NAME)}
     columns |= _times(sheet, reading)
     columns["status"] = _status(sheet, columns.pop("words", None))
-    for name in ("samples_ms", "variant"):
+    for name in ("samples_ms", "qualifier"):
         if sheet.find(name):
             columns[name] = sheet.take(name)
     rest = sheet.rest(str)
@@ -145,6 +152,8 @@ def _settings(frame: pd.DataFrame, extra: list[str], sheet: Sheet, reading: Read
         if absent := [name for name, found in names.items() if found not in extra]:
             raise sheet.error(f"has no setting {join(absent)}; its other columns are {join(extra, 12)}")
         return [str(found) for found in names.values()]
+    if sheet.find("tool") and sheet.find("too_good"):  # A sweep that was exported.
+        return []
     candidates = [name for name in extra if _may_be_setting(name, frame[name])]
     if not candidates or frame["algorithm"].isna().all():
         return candidates
@@ -160,7 +169,5 @@ def _settings(frame: pd.DataFrame, extra: list[str], sheet: Sheet, reading: Read
 
 
 def _may_be_setting(name: str, column: pd.Series) -> bool:
-    measured_values = column.dtype.kind == "M" or (
-        column.dtype.kind == "f" and np.any(floats(column) % 1 > 0)
-    )
+    measured_values = column.dtype.kind == "M" or (column.dtype.kind == "f" and has_fractions(column))
     return not (measured_values or _NOT_A_SETTING.fullmatch(snake(name)))

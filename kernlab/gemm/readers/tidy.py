@@ -25,14 +25,14 @@ _LEADING = (
     "reported_tflops",
     "too_good",
     "reason",
-    "variant",
+    "qualifier",
     "kernel",
     "is_default",
     "math",
     "tile",
     "split_k",
 )
-_TEXT = ("reason", "variant", "kernel", "tile")
+_TEXT = ("reason", "qualifier", "kernel", "tile")
 _TIMES_MS = 1e-9, 1e12  # Outside these, a time is a placeholder.
 
 
@@ -122,7 +122,7 @@ def _used(column: Any) -> Any:
     if len(values.categories) < 16:
         used = [(values.codes == code).any() for code in range(len(values.categories))]
     else:
-        used = np.bincount(values.codes + np.intp(1), minlength=len(values.categories) + 1)[1:]
+        used = np.bincount(values.codes + np.intp(1), minlength=len(values.categories) + 1)[1:].tolist()
     if all(used):
         return values
     return labels(

@@ -5,16 +5,15 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from kernlab.gemm.columns import constant, derive_text, floats, with_settings
+from kernlab.gemm.columns import constant, derive_text, distinct, has_fractions, with_settings
 from kernlab.gemm.readers.cells import tables
-from kernlab.gemm.readers.sheet import Reading, Sheet, sheets, snake, typed
+from kernlab.gemm.readers.sheet import Reading, Sheet, sheets, snake, to_number, typed
 from kernlab.gemm.readers.table import ROW, problem
 from kernlab.gemm.readers.units import measured, stated_unit, unit_of
 from kernlab.inputs import Input
-from kernlab.signatures.gemm import ROWS, SIGNATURES, SIZE, UNIT
+from kernlab.signatures.gemm import HEADERS, ROWS, SIZE, UNIT
 
 _ARGUMENT = re.compile(r"\w*_(?:size|len|dim|tokens|groups|experts)|num_\w+|block\w*|split_?k|topk|[a-z]")
 _NOT_A_SERIES = re.compile(r"unnamed\w*|diff|speedup\w*|ratio")
@@ -22,7 +21,7 @@ _LABEL = re.compile(rf"(?i) ?\([^()]*\)$| ?\[[^\[\]]*\]$|[ _](?:{UNIT})$")
 
 
 def read(files: Iterable[Input], reading: Reading) -> Iterator[pd.DataFrame]:
-    for sheet in sheets(files, lambda file: tables(file, SIGNATURES["triton"], ROW)):
+    for sheet in sheets(files, lambda file: tables(file, HEADERS["triton"], ROW)):
         yield from series(sheet, reading)
 
 
@@ -34,10 +33,11 @@ def series(sheet: Sheet, reading: Reading) -> Iterator[pd.DataFrame]:
     arguments = list(takewhile(lambda name: _is_argument(name, sheet), left[:-1]))
     if arguments:
         columns = [typed(sheet.take(name)) for name in arguments]
-        shared["variant"] = derive_text(
+        shared["qualifier"] = derive_text(
             lambda *row: with_settings(None, zip(arguments, row, strict=True)), *columns
         )
     names = [name for name in left if name not in arguments and not re.search(r"-(?:min|max)\b", name)]
+    names = [name for name in names if not _is_text(name, sheet)] or names
     if not names:
         raise sheet.error("has no column of times or rates")
     for name in names:
@@ -52,11 +52,15 @@ def series(sheet: Sheet, reading: Reading) -> Iterator[pd.DataFrame]:
         yield pd.DataFrame({**shared, "algorithm": constant(label or name, sheet.rows), **values})
 
 
+def _is_text(name: str, sheet: Sheet) -> bool:
+    numbers = list(map(to_number, distinct(sheet.columns[name])[1]))
+    return bool(numbers) and all(number is None for number in numbers) and not stated_unit(name)
+
+
 def _is_argument(name: str, sheet: Sheet) -> bool:
-    column = typed(sheet.columns[name])
-    if column.dtype.kind not in "iuf":
-        return np.isnan(Sheet({name: column}, sheet.rows).number(name, words=True)).all()
-    return bool(_ARGUMENT.fullmatch(snake(name))) and not np.any(floats(column) % 1 > 0)
+    if _is_text(name, sheet):
+        return True
+    return bool(_ARGUMENT.fullmatch(snake(name))) and not has_fractions(sheet.number(name, words=True))
 
 
 def _fill_shape(shared: dict[str, Any], sheet: Sheet, reading: Reading) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from kernlab.gemm.readers.cells import line_around, rows, separator, trimmed
+from kernlab.gemm.readers.cells import check_width, line_around, rows, separator, trimmed
 from kernlab.gemm.readers.sheet import Reading, to_number
 from kernlab.inputs import Input
 from kernlab.signatures.gemm import SIGNATURES
@@ -16,7 +16,7 @@ _OPERATOR = re.compile(r"(?i)(\w{0,30}?)TunableOp_(\S{1,99})_[NT]{2}")
 _TYPE = re.compile(r"(?i)float[48]_e\dm\d[a-z]*(?:_x2)?|[^_]+")
 _SIZE = r"_(\d{1,12})"
 _PARAMETERS = re.compile(
-    rf"(?i)([nt]{{2}}){_SIZE * 3}(?:_B{_SIZE})?(?:_ld{_SIZE * 3})?(?:_rw_(\d))?(?:_bias_(\w+))?(?:_\w+)?"
+    rf"(?i)([nt]{{2}}){_SIZE * 3}(?:_B{_SIZE})?(?:_ld{_SIZE * 3})?(?:_rw_(\d))?(?:_bias_(\w{1, 40}))?(?:_\w{1, 200})?"
 )
 _NUMBERS = ("m", "n", "k", "batch", "lda", "ldb", "ldc", "rowwise")
 
@@ -42,6 +42,7 @@ def _records(file: Input) -> Iterator[dict[str, Any]]:
         if cells[0].lower() == "validator" and len(cells) > 2:
             key, value = cells[1].lower(), cells[2]
             context |= {"device": value.partition(":")[0]} if key == "gcn_arch_name" else {key: value}
+            check_width(len(context), file)
         elif "tunableop_" in cells[0].lower() or (number == last and width and line.startswith("Gemm")):
             operator = _operator(cells[0])
             parameters = _PARAMETERS.fullmatch(cells[1]) if len(cells) > 1 else None
@@ -73,6 +74,6 @@ def _result(cells: list[str], file: Input, number: int) -> dict[str, Any]:
     return {
         "algorithm": cells[0],
         "status": "ok",
-        "time_ms": time_ms,
+        "time_ms": time_ms or None,  # 0 where the choice was recorded without timing it.
         "is_default": cells[0].lower() == "default",
     }

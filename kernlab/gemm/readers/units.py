@@ -30,7 +30,7 @@ def is_rate(unit: str | None) -> bool:
 
 
 def check_unit(unit: str | None) -> str | None:
-    if unit is not None and not re.fullmatch(UNIT, snake(unit)):
+    if unit is not None and not re.fullmatch(UNIT, snake(str(unit))):
         raise InputError(f"unit={unit!r} is not one of {_CHOICES}")
     return unit and stated_unit(unit)
 
