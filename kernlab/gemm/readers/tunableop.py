@@ -18,6 +18,7 @@ _SIZE = r"_(\d{1,12})"
 _PARAMETERS = re.compile(
     rf"(?i)([nt]{{2}}){_SIZE * 3}(?:_B{_SIZE})?(?:_ld{_SIZE * 3})?(?:_rw_(\d))?(?:_bias_(\w{1, 40}))?(?:_\w{1, 200})?"
 )
+_ROW = re.compile(r"(?i)^\W{0,4}\w{0,30}tunableop_(?!results)|\b[nt]{2}_\d+_\d+_\d")
 _NUMBERS = ("m", "n", "k", "batch", "lda", "ldb", "ldc", "rowwise")
 
 
@@ -43,7 +44,7 @@ def _records(file: Input) -> Iterator[dict[str, Any]]:
             key, value = cells[1].lower(), cells[2]
             context |= {"device": value.partition(":")[0]} if key == "gcn_arch_name" else {key: value}
             check_width(len(context), file)
-        elif "tunableop_" in cells[0].lower() or (number == last and width and line.startswith("Gemm")):
+        elif _ROW.search(line[:200]) or (number == last and width and line.startswith("Gemm")):
             operator = _operator(cells[0])
             parameters = _PARAMETERS.fullmatch(cells[1]) if len(cells) > 1 else None
             if not (operator and parameters) or (number == last and len(cells) < min(width, 4)):
