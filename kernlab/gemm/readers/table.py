@@ -157,15 +157,23 @@ def _settings(frame: pd.DataFrame, extra: list[str], sheet: Sheet, reading: Read
     candidates = [name for name in extra if _may_be_setting(name, frame[name])]
     if not candidates or frame["algorithm"].isna().all():
         return candidates
-    groups, first = group_ids((frame[name] for name in [*problem_columns(frame), "algorithm"]), len(frame))
-    varied = [
-        name for name in candidates if ((codes := distinct(frame[name])[0]) != codes[first][groups]).any()
-    ]
+    # What the name alone settles is ruled out first, which is cheap and usually leaves nothing.
+    varied = _varying(
+        frame, _varying(frame, candidates, ["algorithm"]), [*problem_columns(frame), "algorithm"]
+    )
     if varied:
         reading.notes.append(
             f"Taken for settings of an algorithm: {join(varied, 8)}. To choose, pass settings=[...]."
         )
     return varied
+
+
+def _varying(frame: pd.DataFrame, names: list[str], keys: list[str]) -> list[str]:
+    """The columns that differ between rows which agree in `keys`."""
+    if not names:
+        return []
+    groups, first = group_ids((frame[key] for key in keys), len(frame))
+    return [name for name in names if ((codes := distinct(frame[name])[0]) != codes[first][groups]).any()]
 
 
 def _may_be_setting(name: str, column: pd.Series) -> bool:

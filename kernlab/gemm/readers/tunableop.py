@@ -16,7 +16,8 @@ _OPERATOR = re.compile(r"(?i)(\w{0,30}?)TunableOp_(\S{1,99})_[NT]{2}")
 _TYPE = re.compile(r"(?i)float[48]_e\dm\d[a-z]*(?:_x2)?|[^_]+")
 _SIZE = r"_(\d{1,12})"
 _PARAMETERS = re.compile(
-    rf"(?i)([nt]{{2}}){_SIZE * 3}(?:_B{_SIZE})?(?:_ld{_SIZE * 3})?(?:_rw_(\d))?(?:_bias_(\w{1, 40}))?(?:_\w{1, 200})?"
+    rf"(?i)([nt]{{2}}){_SIZE * 3}(?:_B{_SIZE})?(?:_ld{_SIZE * 3})?"
+    r"(?:_rw_(\d))?(?:_bias_(\w{1,40}))?(?:_\w{1,200})?"
 )
 _ROW = re.compile(r"(?i)^\W{0,4}\w{0,30}tunableop_(?!results)|\b[nt]{2}_\d+_\d+_\d")
 _NUMBERS = ("m", "n", "k", "batch", "lda", "ldb", "ldc", "rowwise")
