@@ -92,12 +92,13 @@ def kernels(folder):
 
 
 def fit(frame):
-    """Least absolute relative error, by reweighted least squares."""
+    """Median regression on the ratio to ptxas's count, by reweighted least squares."""
     terms, truth = np.array(frame["terms"].tolist()), frame["regs_per_thread"].to_numpy(float)
     scale = 1 / truth
-    for _ in range(50):
+    for _ in range(100):
         weights = np.linalg.lstsq(terms * scale[:, None], truth * scale, rcond=None)[0]
-        scale = 1 / truth / np.sqrt(np.maximum(abs(terms @ weights / truth - 1), 0.05))
+        guess = terms @ weights
+        scale = 1 / guess / np.sqrt(np.maximum(abs(truth / guess - 1), 0.02))
     return weights, np.quantile(truth / (terms @ weights), [0.1, 0.9])
 
 

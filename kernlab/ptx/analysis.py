@@ -5,8 +5,8 @@ import re
 import socket
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -62,6 +62,7 @@ class Tables(NamedTuple):
     findings: pd.DataFrame
     notes: pd.DataFrame
     units: dict[str, Unit]
+    settings: Settings
 
 
 class _Scan(NamedTuple):
@@ -130,7 +131,7 @@ def analyse(
     found.sort(key=lambda row: (-row["loop_depth"], row["code"]))
     findings = findings_frame(found, EXTRA_COLUMNS)
     findings["source_line"] = findings["source_line"].astype(_MAYBE)
-    return Tables(frame, findings, pd.DataFrame(notes, columns=["file", "message"]), units)
+    return Tables(frame, findings, pd.DataFrame(notes, columns=["file", "message"]), units, settings)
 
 
 def table(values: Mapping[str, list[Any]], types: Mapping[str, str]) -> pd.DataFrame:
@@ -170,11 +171,17 @@ def _scan_all(
             if names[unit.name] > 1:  # Pasted texts and compiled kernels can share a name.
                 unit = replace(unit, name=f"{unit.name} ({names[unit.name]})")
             jobs.append((unit, _submit(pool, unit, sent)))
-        for unit, future in progress(jobs, "ptxas" if settings.runs_ptxas else "PTX", unit="file"):
+        bar = stack.enter_context(progress(None, "reading PTX", unit="file", total=len(jobs)))
+        for unit, future in jobs:
+            while not future.done():  # The bar's clock must run even while one file takes minutes.
+                with suppress(TimeoutError, CancelledError):
+                    future.exception(timeout=0.5)
+                bar.update(0)
             try:
                 yield unit, _outcome(future, unit, sent) if executor else future.result()
             except InputError as error:
                 handle(error)
+            bar.update()
 
 
 def _submit(pool: Executor, unit: Unit, settings: Settings) -> "Future[_Scan]":
@@ -216,9 +223,8 @@ def _describe(kernel: Kernel, unit: Unit, arch: str, usage: Usage | None, settin
         "assumed": ASSUMED_BLOCK_SIZE,
     }
     block_size_source, block_size = next((name, size) for name, size in origins.items() if size)
-    dynamic = unit.dynamic_shared.get(kernel.name)
-    if dynamic is None:
-        dynamic = settings.dynamic_shared_bytes if kernel.has_dynamic_shared else 0
+    stated = settings.dynamic_shared_bytes if unit.dynamic_shared_bytes is None else unit.dynamic_shared_bytes
+    dynamic = stated if kernel.has_dynamic_shared else 0
     subject = Subject(
         kernel=kernel,
         model=model,

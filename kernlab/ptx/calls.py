@@ -10,7 +10,7 @@ from kernlab.ptx.module import Module, Variable, round_up
 from kernlab.ptx.opcodes import Trait
 
 MAX_CALLS_FOLLOWED = 5_000_000  # For all the kernels of a module together.
-POINTER = "a function pointer"
+_ANY = -1  # Stands between a call through a pointer and every function whose address is taken.
 _DEEPEST_LOOP = 4  # Where recursion through a loop stops adding depth.
 
 
@@ -28,18 +28,20 @@ class CallGraph:
         at, symbols = module.naming([*module.declared, *tables])
         is_call = (module.traits[at] & Trait.CALL != 0) & ~np.isin(symbols, list(tables))
         taken = set(symbols[~is_call].tolist()).union(*tables.values())
-        self._pointed_to = [function for symbol, function in bodies.items() if symbol in taken]
+        pointed_to = [function for symbol, function in bodies.items() if symbol in taken]
         self._take_addresses = set(module.function[at[~is_call]].tolist())
 
-        # For each function, its callees' symbols (0 for a pointer) and the deepest loop that calls each.
-        self._callees: dict[int, dict[int, int]] = defaultdict(dict)
+        # For each function, those that it calls, with the deepest loop that calls each; and their names.
+        self._calls: dict[int, dict[int, int]] = defaultdict(dict, {_ANY: dict.fromkeys(pointed_to, 0)})
+        self._callees: dict[int, dict[str, bool]] = defaultdict(dict)  # With whether each is out of sight.
         every = module.having(Trait.CALL)
         callee = np.zeros(len(every), int)
         callee[every.searchsorted(at[is_call])] = symbols[is_call]
         calls = np.stack([module.function[every], callee, module.flow.loop_depth[every]], axis=1)
         for caller, symbol, depth in calls.tolist():
-            self._callees[caller][symbol] = max(self._callees[caller].get(symbol, 0), depth)
-        self._bodies = bodies
+            self._callees[caller][module.declared.get(symbol, "a function pointer")] = symbol not in bodies
+            if (target := bodies.get(symbol) if symbol else _ANY) is not None:
+                self._calls[caller][target] = max(self._calls[caller].get(target, 0), depth)
 
         self._declares: dict[int | None, list[int]] = defaultdict(list)
         by_name = defaultdict(list)
@@ -53,24 +55,20 @@ class CallGraph:
         dynamic = [variable.alignment for variable in module.shared if _is_dynamic(variable)]
         self._end_alignment = max(16, *dynamic) if dynamic else 1
 
-    def _targets(self, symbol: int) -> list[int]:
-        return [self._bodies[symbol]] if symbol in self._bodies else [] if symbol else self._pointed_to
-
     def reach(self, *roots: int) -> Reach:
-        depths, called, waiting = dict.fromkeys(roots, 0), {}, list(roots)
+        depths, waiting = dict.fromkeys(roots, 0), list(roots)
         while waiting:
-            caller = waiting.pop()
-            for symbol, loops in self._callees.get(caller, {}).items():
-                called[symbol] = self._module.declared.get(symbol, POINTER)
-                depth, targets = min(depths[caller] + loops, _DEEPEST_LOOP), self._targets(symbol)
-                self._followed += len(targets) or 1
-                for target in targets:
-                    if depths.get(target, -1) < depth:
-                        depths[target] = depth
-                        waiting.append(target)
+            calls = self._calls.get(caller := waiting.pop(), {})
+            for target, loops in calls.items():
+                if depths.get(target, -1) < (depth := min(depths[caller] + loops, _DEEPEST_LOOP)):
+                    depths[target] = depth
+                    waiting.append(target)
+            self._followed += len(calls)
             if self._followed > MAX_CALLS_FOLLOWED:
                 raise InputError(f"has kernels that together reach over {MAX_CALLS_FOLLOWED:,} calls")
-        return Reach(depths, list(called.values()), not called.keys() <= self._bodies.keys())
+        depths.pop(_ANY, None)
+        callees = {name: unseen for each in depths for name, unseen in self._callees.get(each, {}).items()}
+        return Reach(depths, list(callees), any(callees.values()))
 
     def deepest_path(self, kernel: int, costs: list[int]) -> int:
         """The largest sum of functions' costs along a chain of calls. Recursion counts once."""
@@ -78,9 +76,10 @@ class CallGraph:
         waiting = [(kernel, False)]
         while waiting:
             function, is_ready = waiting.pop()
-            targets = [each for symbol in self._callees.get(function, ()) for each in self._targets(symbol)]
+            targets = self._calls.get(function, {})
             if is_ready:
-                below[function] = costs[function] + max((below[each] for each in targets), default=0)
+                own = 0 if function == _ANY else costs[function]
+                below[function] = own + max((below[each] for each in targets), default=0)
             elif function not in below:
                 below[function] = 0
                 waiting += [(function, True), *((each, False) for each in targets if each not in below)]
@@ -96,7 +95,7 @@ class CallGraph:
         if not self._take_addresses.isdisjoint(
             reach.functions
         ):  # ptxas takes that for a call to any of them.
-            reach = self.reach(kernel, *self._pointed_to)
+            reach = self.reach(kernel, _ANY)
         named = {position for function in reach.functions for position in self._names.get(function, ())}
         declared = {position for function in reach.functions for position in self._declares.get(function, ())}
 

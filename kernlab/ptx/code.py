@@ -28,10 +28,15 @@ COLUMNS = "file name function line opcode text kind space loop_depth live_regs s
 _SOURCE_SUFFIXES = {".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inl", ".py", ".rs"}
 _LARGEST_SOURCE = 16 << 20
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_LONG_VECTOR = re.compile(r"\{ ?([%\w]+)(?:, ?[%\w]+){7,256}, ?([%\w]+) ?\}")
 _DEBUG_LABEL = re.compile(r"\$?L?_*(tmp|func_begin|func_end)\d+")
 _LEXICON = Lexicon(
-    {r"@!?%?\w+": ORANGE, r"(?<=^  )[a-z][\w.:]*|(?<![,\w%$.\[{])(?<!, )[a-z]\w*(?:\.[\w:]+)+|\bbra\b": BLUE}
-    | {r"\$L_\w+": PURPLE, r"(?<![\w%$.])-?\d\w*": TEAL}
+    {
+        r"@!?%?\w+": ORANGE,
+        r"(?<=^  )[a-z][\w.:]*|(?<=\w )[a-z][\w.:]*(?=[ ;])": BLUE,  # An opcode, alone or after a guard.
+        r"\$L_\w+": PURPLE,
+        r"(?<![\w%$.])-?\d\w*": TEAL,
+    }
 )
 
 
@@ -121,7 +126,7 @@ class Code:
             lines.append(
                 Line(
                     number,
-                    f"  {text.replace(f'{function.name}_param_', 'param_')}",
+                    "  " + _LONG_VECTOR.sub(r"{\1 … \2}", text.replace(f"{function.name}_param_", "param_")),
                     tone=remarks[0][0] if remarks else "info" if position == centre else None,
                     above=self._quote(*origin) if origin and origin != last_origin else "",
                     notes=remarks,
@@ -182,4 +187,9 @@ def instructions_frame(units: Mapping[str, Unit], kernels: pd.DataFrame) -> pd.D
     rows = kernels[["file", "name", "line"]].to_dict("records")
     parts = [Code(units[kernel["file"]], kernel).columns() for kernel in rows]
     columns = {name: np.concatenate([part[name] for part in parts] or [[]]) for name in COLUMNS.split()}
-    return pd.DataFrame(columns).astype({"source_line": "Int64"})
+    # A mangled name can be a thousand characters long, so it is kept once and not on every row.
+    names = pd.CategoricalDtype(pd.unique(np.append(columns["name"], columns["function"])))
+    types = {"file": "category", "name": names, "function": names, "source_line": "Int64"}
+    return pd.DataFrame(
+        columns | {name: pd.Series(columns[name], dtype=kind) for name, kind in types.items()}
+    )

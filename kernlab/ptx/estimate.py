@@ -14,8 +14,8 @@ from kernlab.hardware.launch import MAX_REGISTERS, Launch
 from kernlab.ptx.module import Module
 from kernlab.ptx.opcodes import Trait
 
-WEIGHTS = (2.53, 0.81, 1.01)  # Of the terms in `terms`.
-RANGE = (0.83, 1.37)  # Four in five of ptxas's counts lie between these multiples of the estimate.
+WEIGHTS = (2.96, 0.83, 1.05)  # Of the terms in `terms`.
+RANGE = (0.79, 1.31)  # Four in five of ptxas's counts lie between these multiples of the estimate.
 
 _KEPT = (0.25, 0.5, 1.0)  # The share of UNIFORM, INDEX and VARYING values that ptxas holds in registers.
 _EARLY_LOADS = 12  # ptxas issues loads early, up to about this many slots of them.

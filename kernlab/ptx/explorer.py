@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 from kernlab.display.axes import prepare
 from kernlab.display.blocks import Facts, Report, fragment
 from kernlab.display.live import Explorer, LiveFigure
-from kernlab.display.text import short_paths, shorten, size
+from kernlab.display.text import short_paths, size
 from kernlab.findings import tally
 from kernlab.hardware.explorer import WhatIf
 from kernlab.ptx.code import Code
 from kernlab.ptx.plots import Mix, Pressure, plot_caps
-from kernlab.ptx.summary import advised, place, registers, short_name, state
+from kernlab.ptx.summary import advised, place, registers, short_name, short_names, state
 
 Row = Mapping[str, Any]
 
@@ -25,8 +25,8 @@ _LISTED = 17  # Instructions in view. The slider moves them, so the page stays l
 
 
 def _picker(kernels: Sequence[Row], chosen: int, remark: Callable[[Row], str]) -> widgets.Dropdown:
-    options = [(f"{shorten(short_name(k['demangled']), 70)}{remark(k)}", at) for at, k in enumerate(kernels)]
-    return widgets.Dropdown(options=options, value=chosen, description="Kernel", layout={"width": "636px"})
+    options = [(name + remark(kernels[at]), at) for at, name in enumerate(short_names(kernels, 70))]
+    return widgets.Dropdown(options=options, value=chosen, description="kernel", layout={"width": "636px"})
 
 
 def _panels(figure: Figure, widths: list[float]) -> list[Any]:
@@ -48,8 +48,8 @@ class KernelExplorer(Explorer):
         self._kernels, self._findings_of, self._code_of = kernels, findings_of, code_of
         files = short_paths(kernel["file"] for kernel in kernels)
         self._picker = _picker(kernels, chosen, lambda k: f" ({files[k['file']]})" * (len(files) > 1))
-        self._goal = widgets.Dropdown(description="Go to", layout={"width": "310px"})
-        self._position = widgets.IntSlider(description="Instruction", layout={"width": "960px"})
+        self._goal = widgets.Dropdown(description="go to", layout={"width": "310px"})
+        self._position = widgets.IntSlider(description="instruction", layout={"width": "960px"})
         self.summary, self.listing = widgets.HTML(), widgets.HTML(layout={"max_width": "960px"})
         self.figure, self.what_if = LiveFigure((10.0, 2.5)), WhatIf()
         self._tabs = widgets.Tab([self.listing, self.what_if], titles=["Listing", "Occupancy"])
@@ -71,12 +71,12 @@ class KernelExplorer(Explorer):
             "instructions": kernel["instructions"],
         }
         facts |= {name.replace("_", " "): size(kernel[f"{name}_bytes"]) for name in _SIZES}
-        headline = f"{shorten(short_name(kernel['demangled']), 60)} {state(kernel)}"
+        headline = f"{short_name(kernel['demangled'], 60)} {state(kernel)}"
         self.summary.value = Report(
             *tally(found), headline, [Facts(facts), advised(found, 10, {}, False)]
         ).html()
         self._goals = [self._code.peak, *(self._code.position_of(each["line"]) for each in self._findings)]
-        names = ["Peak of live registers", *map("{} at {}".format, found["code"], where)]
+        names = ["peak of live registers", *map("{} at {}".format, found["code"], where)]
         self._goal.options = list(zip(names, range(len(names)), strict=True))
         self._goal.value, self._goal_shown = 0, None
         self._position.max = max(len(self._code) - 1, 0)
@@ -131,7 +131,7 @@ def explore_diff(
 def explore_caps(frame: pd.DataFrame, kernel: Row) -> Explorer:
     """A slider over the caps that ptxas accepted, which moves the occupancy what-if."""
     builds = frame.dropna(subset="regs_per_thread").set_index("cap")
-    slider = widgets.SelectionSlider(options=builds.index.tolist(), description="Register cap")
+    slider = widgets.SelectionSlider(options=builds.index.tolist(), description="register cap")
     figure, what_if = LiveFigure((8.0, 3.0)), WhatIf()
 
     def build(canvas: Figure) -> Any:

@@ -57,6 +57,7 @@ def parse_log(text: str, log: str) -> list[Usage]:
     usages: list[Usage] = []
     separate: dict[str, Frame] = {}
     function, opened_at = "", 0
+    text = text.replace("\xa0", " ")  # A log that was copied from a web page.
     for match in _RECORD.finditer(text):
         last = usages[-1] if usages else None
         if name := match["entry"] or match["linked"]:

@@ -17,7 +17,7 @@ from kernlab.display.theme import BLUE, GREEN, INK, ORANGE, PURPLE, RED, TEAL, T
 from kernlab.findings import TONES as SEVERITY_TONES
 from kernlab.ptx.code import Code
 from kernlab.ptx.opcodes import ACCESSES, MIX
-from kernlab.ptx.summary import short_name
+from kernlab.ptx.summary import short_name, short_names
 
 Row = Mapping[str, Any]
 
@@ -27,10 +27,11 @@ _LIMITER_COLOURS = {"registers": ORANGE, "shared memory": PURPLE, "barriers": TE
 _SMALL: dict[str, Any] = {"color": INK, "size": FONT_SIZE - 0.5}
 
 
-def _bars(ax: Axes | None, names: Sequence[str]) -> Axes:
-    """Axes with a labelled row for each name, the first on top."""
+def _bars(ax: Axes | None, kernels: pd.DataFrame) -> Axes:
+    """Axes with a labelled row for each kernel, the first on top."""
+    names = short_names(kernels.to_dict("records"))
     ax = prepare(ax, (8.0, 1.3 + 0.27 * max(len(names), 2)))
-    ax.set_yticks(range(len(names)), [plain(short_name(name), 40) for name in names])
+    ax.set_yticks(range(len(names)), [plain(name) for name in names])
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.grid(axis="y", visible=False)
@@ -46,7 +47,7 @@ def _key(ax: Axes, colours: Mapping[str, str]) -> None:
 def plot_occupancy(frame: pd.DataFrame, ax: Axes | None) -> Axes:
     known = frame.dropna(subset="occupancy")
     shown = known.sort_values("occupancy", kind="stable").head(MOST_BARS)
-    ax = _bars(ax, shown["demangled"].tolist())
+    ax = _bars(ax, shown)
     if shown.empty:
         return say_empty(ax, "No kernel's occupancy is known")
     causes = (
@@ -65,6 +66,13 @@ def plot_occupancy(frame: pd.DataFrame, ax: Axes | None) -> Axes:
     return ax
 
 
+def _ranked_mix(kernel: Row) -> list[tuple[str, int]]:
+    kinds = {name.replace("_accesses", " mem"): kernel[name] for name in [*MIX, *ACCESSES]}
+    # An atomic counts in its state space as well.
+    kinds["mov, other"] = kernel["instructions"] + kernel["atomic"] - sum(kinds.values())
+    return sorted(kinds.items(), key=lambda pair: -pair[1])
+
+
 class Mix:
     """A bar for each kind of instruction that a kernel has most of."""
 
@@ -78,8 +86,7 @@ class Mix:
         self.values = [ax.text(0, row, "", va="center", **_SMALL) for row in range(rows)]
 
     def show(self, kernel: Row) -> list[Artist]:
-        kinds = {name.replace("_accesses", " mem"): kernel[name] for name in [*MIX, *ACCESSES]}
-        ranked = sorted(kinds.items(), key=lambda pair: -pair[1])
+        ranked = _ranked_mix(kernel)
         for bar, name, value, (kind, n) in zip(self.bars, self.names, self.values, ranked, strict=False):
             is_costly = kind in ("fp64", "local mem")
             bar.set(
@@ -92,11 +99,11 @@ class Mix:
 
 
 def plot_mix(kernel: Row, ax: Axes | None) -> Axes:
-    kinds = sum(kernel[name] > 0 for name in [*MIX, *ACCESSES])
+    kinds = sum(n > 0 for _, n in _ranked_mix(kernel))
     chart = Mix(prepare(ax, (6.0, 0.8 + 0.27 * max(kinds, 4))), max(kinds, 4))
     chart.show(kernel)
     chart.ax.set_xlim(-0.25, 1.1)
-    label(chart.ax, f"Instruction mix of {plain(short_name(kernel['demangled']), 40)}")
+    label(chart.ax, f"Instruction mix of {plain(short_name(kernel['demangled']))}")
     return chart.ax
 
 
@@ -173,9 +180,7 @@ class Pressure:
 def plot_pressure(kernel: Row, code: Code, findings: Sequence[Row], ax: Axes | None) -> Axes:
     chart = Pressure(prepare(ax, (8.0, 3.0)))
     chart.show(code, findings)
-    label(
-        chart.ax, f"Live registers along {plain(short_name(kernel['demangled']), 48)}", chart.ax.get_xlabel()
-    )
+    label(chart.ax, f"Live registers along {plain(short_name(kernel['demangled']))}", chart.ax.get_xlabel())
     return chart.ax
 
 
@@ -185,7 +190,7 @@ def plot_change(frame: pd.DataFrame, changes: pd.DataFrame, metric: str | None, 
         metric = next(iter(ranked.sort_values(["blocking", "usual"], ascending=False)["metric"]), "metric")
     rows = changes[changes["metric"] == metric]
     rows = rows.loc[(rows["after"] - rows["before"]).abs().sort_values(ascending=False).index[:MOST_BARS]]
-    ax = _bars(ax, frame.loc[rows["row"], "demangled"].tolist())
+    ax = _bars(ax, frame.loc[rows["row"]])
     if rows.empty:
         return say_empty(ax, f"No kernel's {metric} changed")
     y, colours = np.arange(len(rows)), np.where(rows["regression"], RED, GREEN)

@@ -21,7 +21,7 @@ from kernlab.ptx.caps import try_caps
 from kernlab.ptx.code import Code, instructions_frame
 from kernlab.ptx.diff import METRICS, Differences, differences
 from kernlab.ptx.ptxas import TIME_LIMIT_S
-from kernlab.ptx.settings import settings_from
+from kernlab.ptx.settings import Settings, settings_from
 from kernlab.ptx.units import Unit, compiled, find_units
 from kernlab.result import Result, matching
 
@@ -105,6 +105,7 @@ class PtxReport(Result):
     findings: pd.DataFrame
     notes: pd.DataFrame
     _units: dict[str, Unit]
+    _settings: Settings
 
     @cached_property
     def instructions(self) -> pd.DataFrame:
@@ -121,9 +122,13 @@ class PtxReport(Result):
         return self._keep(frame, frame["file"].unique())
 
     def diff(self, baseline: Any) -> "PtxDiff":
-        """What changed since `baseline`: a report, or anything that `read_ptx` takes."""
-        before = baseline if isinstance(baseline, PtxReport) else read_ptx(baseline)
-        sides = [Tables(each.frame, each.findings, each.notes, each._units) for each in (before, self)]
+        """What changed since `baseline`: a report, or a source, which is read as this one was."""
+        before = baseline
+        if not isinstance(baseline, PtxReport):  # This build's saved logs say nothing of that one.
+            settings = self._settings
+            settings = replace(settings, logs=None, runs_ptxas=settings.runs_ptxas or bool(settings.logs))
+            before = PtxReport(*analyse(find_units(baseline, settings.arch), settings))
+        sides = [Tables(r.frame, r.findings, r.notes, r._units, r._settings) for r in (before, self)]
         return PtxDiff(*differences(*sides), before._units, self._units)
 
     def listing(
@@ -131,7 +136,7 @@ class PtxReport(Result):
     ) -> "PtxListing":
         """`size` instructions around a PTX `line`; by default, around the peak of live registers.
 
-        `kernel` is a name, a part of one, or a position; by default, that of the worst finding. Source text
+        `kernel` is a name, a part of one, or a position; by default, the first in the report. Source text
         is quoted from files below `source_root`, the PTX's folder or the current one.
         """
         row = self._row(kernel)
@@ -175,7 +180,8 @@ class PtxReport(Result):
         kept = pd.MultiIndex.from_frame(frame[["file", "line", "name"]])
         theirs = pd.MultiIndex.from_frame(self.findings[["file", "kernel_line", "name"]]).isin(kept)
         notes = self.notes[self.notes["file"].isin(files)]
-        return PtxReport(frame, self.findings[theirs], notes, {file: self._units[file] for file in files})
+        units = {file: self._units[file] for file in files}
+        return PtxReport(frame, self.findings[theirs], notes, units, self._settings)
 
     def _position(self, kernel: Which) -> int:
         if kernel is not None or self.frame.empty:

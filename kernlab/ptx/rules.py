@@ -12,11 +12,12 @@ from kernlab.hardware.architectures import STATIC_SHARED_LIMIT, Architecture
 from kernlab.hardware.launch import Launch, advice, settings_of
 from kernlab.ptx.estimate import Estimate
 from kernlab.ptx.metrics import Kernel, demangle
-from kernlab.ptx.sites import LIBRARY_PREFIXES, TRIG, Sites
+from kernlab.ptx.sites import LIBRARY_PREFIXES, Sites
 
 EXTRA_COLUMNS = ("demangled", "kernel_line", "lines", "loop_depth", "source_file", "source_line")
 _SMALL_ARRAY = 32  # ptxas keeps about half of the arrays up to this size in registers.
 _TRIG_BYTES = 40  # The array of one call of sinf or sin.
+_TRIG = "a trigonometric library routine, such as sinf"
 _RUNTIME_CALLS = {"vprintf": "printf", "__assertfail": "assert"}
 
 
@@ -97,7 +98,7 @@ def _local_memory(k: Subject, limits: Thresholds) -> Finding | None:
         return None
     if not own.total and declared <= _TRIG_BYTES * -(-trig.total // 4) + 16 * printing.total:
         if trig.total:
-            message = f"{size(declared)} of local memory comes from the library routine behind {TRIG}"
+            message = f"{size(declared)} of local memory comes from {_TRIG}"
             return Finding("info", message, trig, _TRIG_HELP)
         message = f"{size(declared)} of local memory is printf's argument buffer"
         return Finding("info", message, printing, "It costs only where printf runs, and goes when it does.")
@@ -129,7 +130,7 @@ def _fp64(k: Subject, limits: Thresholds) -> Finding | None:
     if total + trig.total <= limits.fp64:
         return None
     if not total:
-        message = f"{count(trig.total, 'FP64 instruction')} come from the library routine behind {TRIG}"
+        message = f"{count(trig.total, 'FP64 instruction')} come from {_TRIG}"
         return Finding("info", message, trig, _TRIG_HELP)
     where, is_weak = own if own.total else library, bool(k.model and k.model.weak_fp64)
     message = f"{count(total, 'FP64 instruction')}{_looped(where)}"

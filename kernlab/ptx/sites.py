@@ -10,7 +10,6 @@ from kernlab.ptx.opcodes import Trait
 from kernlab.ptx.origins import Origins
 
 SAMPLES = 3
-TRIG = "sinf, cosf or tanf"
 LIBRARY_PREFIXES = ("__internal_", "__nv_", "__cuda")  # NVIDIA's maths library, where it is not inlined.
 
 # sinf reduces a huge argument in a local array, and ends by multiplying by pi / 2**65 as a double.

@@ -1,6 +1,7 @@
 """The reports that PTX results show: conclusion first."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,14 +18,14 @@ from kernlab.ptx.diff import METRICS, VERDICTS, Differences
 
 Row = Mapping[str, Any]
 
-_NAME_WIDTH = 48
+_NAME_WIDTH = 36
 _QUALIFIER = re.compile(r"(?<!\w)(?:\w+|\(anonymous namespace\))::")
 _VERDICT_TONES: dict[str, Tone] = {"regressed": "warn", "removed": "bad", "added": "info", "improved": "good"}
 _HEADINGS = ["local", "spill stores", "spill loads", "shared", "dynamic shared", "registers", "occupancy"]
 
 
-def short_name(demangled: str) -> str:
-    """A kernel's name without its return type and parameters; if it is still long, without namespaces."""
+def short_name(demangled: str, width: int = _NAME_WIDTH) -> str:
+    """A kernel's name without return type and parameters; to fit, without namespaces and last arguments."""
     name, depth = demangled.removeprefix("void "), 0
     if name.endswith(")"):
         for bracket in reversed(list(re.finditer(r"[()]", name))):
@@ -32,11 +33,20 @@ def short_name(demangled: str) -> str:
             if not depth:
                 name = name[: bracket.start()] or name
                 break
-    return _QUALIFIER.sub("", name) if len(name) > _NAME_WIDTH else name
+    name = _QUALIFIER.sub("", name) if len(name) > width else name
+    if len(name) > width and 0 < name.find("<") < width - 2:
+        return f"{name[: width - 2].rstrip(', ')}…>"
+    return shorten(name, width)
 
 
-def _clip(name: str) -> str:
-    return shorten(short_name(name), _NAME_WIDTH)
+def short_names(kernels: Sequence[Row], width: int = _NAME_WIDTH) -> list[str]:
+    """Those that would read alike in one file are told apart by their lines."""
+    names = [(short_name(kernel["demangled"], width), kernel["file"]) for kernel in kernels]
+    uses = Counter(names)
+    return [
+        name if uses[name, file] == 1 or is_missing(kernel["line"]) else f"{name} :{kernel['line']}"
+        for (name, file), kernel in zip(names, kernels, strict=True)
+    ]
 
 
 def registers(kernel: Row) -> str:
@@ -66,12 +76,12 @@ def _headline(frame: pd.DataFrame, files: int) -> str:
     shares, archs = frame["occupancy"].fillna(2), frame["arch"].unique()
     lowest, on = frame.iloc[int(shares.argmin())], f" on {archs[0]}" * (len(archs) == 1)
     if len(frame) == 1:
-        return f"{_clip(lowest['demangled'])} {state(lowest, f'has {{}} occupancy{on}')}"
+        return f"{short_name(lowest['demangled'])} {state(lowest, f'has {{}} occupancy{on}')}"
     scope = f"{count(len(frame), 'kernel')}{f' in {files:,} files' * (files > 1)}{on}"
     if (shares == 1).all():
         is_estimate = bool((frame["reg_source"] == "estimate").any())
         return f"All {scope} have {'an estimated ' * is_estimate}100% occupancy"
-    return f"Of {scope}, {_clip(lowest['demangled'])} {state(lowest, 'has the lowest occupancy: {}')}"
+    return f"Of {scope}, {short_name(lowest['demangled'])} {state(lowest, 'has the lowest occupancy: {}')}"
 
 
 def place(finding: Row, files: Mapping[str, str], with_kernel: bool = False) -> str:
@@ -80,7 +90,7 @@ def place(finding: Row, files: Mapping[str, str], with_kernel: bool = False) -> 
         where = f"{shorten(files[finding['file']], 40)}:{finding['line']}"
     if not is_missing(finding["source_line"]):
         where = f"{source_place(finding['source_file'], finding['source_line'])} ({where})"
-    return f"{_clip(finding['demangled'])} at {where}" if with_kernel else where
+    return f"{short_name(finding['demangled'])} at {where}" if with_kernel else where
 
 
 def advised(findings: pd.DataFrame, limit: int, files: Mapping[str, str], with_kernel: bool) -> Notes:
@@ -119,9 +129,9 @@ def worst_first(frame: pd.DataFrame, findings: pd.DataFrame, limit: int) -> list
 
 
 def listing_report(kernel: Row, listing: Block) -> Report:
-    headline = f"{_clip(kernel['demangled'])} peaks at {kernel['peak_live']} live registers"
+    headline = f"{short_name(kernel['demangled'])} holds the most values on PTX line {kernel['peak_line']}"
     key = "Each line has its number in the PTX, then the 32-bit values that are live after it."
-    return Report("listing", "info", f"{headline}, on line {kernel['peak_line']}", [listing, Notes([key])])
+    return Report(f"{kernel['peak_live']} live", "info", headline, [listing, Notes([key])])
 
 
 def kernels_report(frame: pd.DataFrame, findings: pd.DataFrame, notes: pd.DataFrame, limit: int) -> Report:
@@ -132,9 +142,10 @@ def kernels_report(frame: pd.DataFrame, findings: pd.DataFrame, notes: pd.DataFr
     worst = worst_first(frame, findings, limit)
     rows = frame.iloc[[at for at, _ in worst]].to_dict("records")
     table = pd.DataFrame([_cells(row, found, files) for row, (_, found) in zip(rows, worst, strict=True)])
+    table["kernel"] = short_names(rows)
 
     columns = [
-        Column("kernel", width=_NAME_WIDTH),
+        Column("kernel"),
         *[Column("file", width=32)] * (len(files) > 1),
         *[Column("arch")] * (frame["arch"].nunique() > 1),
         *(Column(name, right=True) for name in ("registers", "shared", "local", "spills", "threads")),
@@ -162,7 +173,6 @@ def _cells(kernel: Row, found: list[tuple[str, str]], files: Mapping[str, str]) 
     codes = [code for code, _ in found]
     return {
         **{name: kernel[name] for name in ("arch", "occupancy", "instructions")},
-        "kernel": short_name(kernel["demangled"]),
         "file": files[kernel["file"]],
         "registers": registers(kernel),
         "shared": shared,
@@ -212,7 +222,7 @@ def diff_report(diff: Differences, limit: int, with_unchanged: bool = False) -> 
     headline = f"Of {count(len(frame), 'kernel')}, {headline}" if len(frame) > 1 else "There are no kernels"
     if len(frame) == 1:
         verb = "" if frame["verdict"].iloc[0] in ("regressed", "improved") else "is "
-        headline = f"{_clip(frame['demangled'].iloc[0])} {verb}{frame['verdict'].iloc[0]}"
+        headline = f"{short_name(frame['demangled'].iloc[0])} {verb}{frame['verdict'].iloc[0]}"
     label, tone = next(
         ((verdict, _VERDICT_TONES[verdict]) for verdict in VERDICTS[:-1] if verdict in counts),
         ("unchanged", "good"),
@@ -232,10 +242,10 @@ def diff_report(diff: Differences, limit: int, with_unchanged: bool = False) -> 
         findings["row"].isin(shown.index), ["row", "change", "code"]
     ].to_numpy():
         cells[at][change] = f"{cells[at].get(change, '')} {code}".strip()
-    table = pd.DataFrame(list(cells.values()))
+    table = pd.DataFrame(list(cells.values())).assign(kernel=short_names(shown.to_dict("records")))
     headings = dict(zip((metric.label for metric in METRICS), _HEADINGS, strict=False))
     columns = [
-        Column("kernel", width=_NAME_WIDTH),
+        Column("kernel"),
         *[Column("file", width=32)] * (len(files) > 1),
         Column("verdict", tone=lambda row: "bad" if row["blocking"] else _VERDICT_TONES.get(row["verdict"])),
         *(_change_column(metric.label, headings.get(metric.label)) for metric in METRICS),
@@ -253,7 +263,6 @@ def diff_report(diff: Differences, limit: int, with_unchanged: bool = False) -> 
 
 def _diff_cells(kernel: Row, files: Mapping[str, str]) -> dict[str, Any]:
     return {
-        "kernel": short_name(kernel["demangled"]),
         "file": files[kernel["baseline_file" if is_missing(kernel["file"]) else "file"]],
         "verdict": kernel["verdict"] + ", blocks" * kernel["blocking"],
         "blocking": kernel["blocking"],
@@ -310,7 +319,7 @@ def caps_report(frame: pd.DataFrame, kernel: Row) -> Report:
         ],
         limit=32,
     )
-    name = _clip(kernel["demangled"])
+    name = short_name(kernel["demangled"])
     now = f"As built, with blocks of {kernel['block_size']}, it {state(kernel)}."
     notes = Notes([now, "Higher occupancy is not always faster: time the builds that you consider."])
     if built.empty or spills.min():

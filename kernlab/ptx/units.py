@@ -23,7 +23,7 @@ class Unit:
     name: str
     text: bytes = field(repr=False)
     folder: Path | None = None
-    dynamic_shared: Mapping[str, int] = field(default_factory=dict)  # Bytes, by kernel.
+    dynamic_shared_bytes: int | None = None  # What Triton launches its kernel with.
     sources: Mapping[str, str] = field(default_factory=dict, repr=False)  # Text, by its name in `.file`.
     ptxas_flags: Sequence[str] = ()
     notes: Sequence[str] = ()
@@ -68,7 +68,7 @@ def _resolve(source: Any, arch: str | None) -> Iterator[Unit | Input]:
         if "ptx" not in source.asm:
             raise InputError("this Triton kernel has no PTX; it was not compiled for an NVIDIA GPU")
         about = source.metadata
-        yield Unit(f"{about.name}.ptx", source.asm["ptx"].encode(), dynamic_shared={about.name: about.shared})
+        yield Unit(f"{about.name}.ptx", source.asm["ptx"].encode(), dynamic_shared_bytes=about.shared)
     elif isinstance(source, Mapping):  # Numba's `inspect_asm()`.
         yield from _resolve(list(source.values()), arch)
     elif isinstance(source, tuple) and len(source) == 2 and type(source[1]).__module__.startswith("numba"):
@@ -99,19 +99,19 @@ def load(file: Unit | Input) -> Unit:
     file.release()
     if file.path is None:
         return Unit(file.name, text)
-    return Unit(file.name, text, file.path.resolve().parent, _triton_metadata(file.path.with_suffix(".json")))
+    return Unit(file.name, text, file.path.resolve().parent, _triton_shared(file.path.with_suffix(".json")))
 
 
-def _triton_metadata(path: Path) -> dict[str, int]:
+def _triton_shared(path: Path) -> int | None:
     """Triton saves NAME.json beside NAME.ptx. Any other tool's file of that name is no concern of ours."""
     if not path.is_file():
-        return {}
+        return None
     file = Input(str(path), path)
-    if b"num_warps" not in file.data.replace(b"\0", b""):
-        return {}
-    about = file.json()
-    if not (isinstance(about, dict) and isinstance(about.get("name"), str) and "shared" in about):
-        return {}
-    if type(about["shared"]) is not int or not 0 <= about["shared"] < 1 << 40:
-        raise file.error(f"has {about['shared']!r} for `shared`, which is not a number of bytes")
-    return {about["name"]: about["shared"]}
+    try:
+        about = file.json()
+    except InputError:
+        if b"num_warps" in file.start:
+            raise
+        return None
+    shared = about.get("shared") if isinstance(about, dict) else None
+    return shared if type(shared) is int and 0 <= shared < 1 << 40 else None

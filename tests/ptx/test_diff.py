@@ -41,6 +41,11 @@ def test_verdicts(before, after, verdict, blocking):
     assert (diff.frame["verdict"].tolist(), diff.blocking) == ([verdict], blocking)
 
 
+def test_a_baseline_that_is_not_a_report_is_read_in_the_same_way():
+    diff = read(block_size=32, arch="sm_86").diff(module(kernel()))
+    assert diff.frame[["verdict", "reg_source"]].to_numpy().tolist() == [["unchanged", "estimate"]]
+
+
 def test_a_finding_that_grows_more_severe_is_new():
     body = "neg.f64 %fd1, %fd1;"
     diff = build(body=body, target="sm_89").diff(build(body=body))

@@ -98,7 +98,9 @@ def test_every_instruction_is_found(name):
 
 
 def test_inline_assembly_is_read_as_ptxas_reads_it():
-    table = without_log("nvcc_inline_asm_sm80").instructions.groupby("name")["opcode"].agg(list)
+    table = (
+        without_log("nvcc_inline_asm_sm80").instructions.groupby("name", observed=True)["opcode"].agg(list)
+    )
     assert table["misleading_comments"][6:-2] == ["add.u32"]
     assert table["nested_scopes"][6:-2] == ["mov.b32", "setp.eq.u16", "add.u32", "mov.b32"]
     assert table["labels_and_line_breaks"][6:-2] == ["shr.u32", "setp.gt.u32", "bra"]

@@ -36,10 +36,17 @@ def test_a_large_report_stays_small():
     assert "1,991 more" in repr(report)
 
 
+def test_long_names_are_cut_but_told_apart():
+    names = [f"_ZN7library6detail6kernelI{'N7library6PolicyE' * 8}Li{n}EEEvv" for n in (1, 2)]
+    shown = repr(kl.read_ptx(module(*(kernel(name=name) for name in names)), ptxas=False))
+    assert "kernel<Policy, Policy, Policy, Pol…> :4 " in shown
+    assert "kernel<Policy, Policy, Policy, Pol…> :11" in shown
+
+
 def test_plots(before):
     assert [bar.get_width() for bar in before.plot().patches] == sorted(before.frame["occupancy"])
     mix = before.plot("mix", "forces")
-    assert [text.get_text() for text in mix.texts][:2] == ["fp32", "fp64"]
+    assert [text.get_text() for text in mix.texts][:2] == ["fp32", "mov, other"]
     ax = plt.subplots()[1]
     assert before.plot(kernel="forces", ax=ax) is ax
     assert ax.lines[1].get_ydata().max() == row(before, "forces")["peak_live"]
