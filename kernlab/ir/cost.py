@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from kernlab.ir.bounds import launch_axes
-from kernlab.ir.evaluate import Guards, Values, box_of, grid, scatter, volume
+from kernlab.ir.evaluate import Points, Values, box_of, grid, scatter, volume
 from kernlab.ir.lengths import elements, shapes_of
 from kernlab.ir.ops import BINARY, PREDICATES, UNARY, WARP, Kernel, Op, dependencies, nesting
 from kernlab.ir.search import Searcher
@@ -20,6 +21,7 @@ _GLOBAL = ("global", "global mut")
 _TILE_PRODUCT = 2 * 32**3
 _COUNTING_WORK = 1 << 23  # Ops times points, past which a guard is taken to hold everywhere.
 _SAMPLES = [0, 1, *range(64, 70)]  # Of the points of `scatter`: the first, the last and six inside.
+_SAMPLED_OPS = 1 << 16  # Index arithmetic past which warps are not sampled, which bounds the memory.
 _BATCH = 512  # Accesses whose addresses are held at once.
 
 
@@ -107,51 +109,43 @@ def warp_costs(kernel: Kernel, searcher: Searcher) -> dict[Op, tuple[float, floa
     threads = launch_axes(kernel, "local_index")
     if not threads or not 0 < prod(axis.length or 0 for axis in threads) < 1 << 32:
         return {}
-    groups: dict[tuple[bool, int, int], list[tuple[Op, Guards]]] = defaultdict(list)
+    groups: dict[tuple[bool, int, int], list[Op]] = defaultdict(list)
     for op in kernel.accesses:
-        buffer, index = op.args[0], op.args[1]
-        if buffer.detail in (*_GLOBAL, "local") and index.exact and not op.detail.name.startswith("Tile"):
-            item = buffer.dtype.bits // 8  # type: ignore[union-attr]
-            if (size := item * op.detail.elements) <= BANKS * BANK_BYTES:
-                groups[buffer.detail == "local", item, size].append((op, searcher.guards(op.block)))
-    costs = {}
-    for (is_local, item, size), accesses in groups.items():
-        for start in range(0, len(accesses), _BATCH):
-            batch = accesses[start : start + _BATCH]
-            if sampled := _sample_warps(batch, threads, searcher):
-                indices, active = sampled
-                measure = _bank_passes if is_local else _sectors
-                actual, least = measure(indices * item, size, active)
-                warps = active.any(axis=-1).sum(axis=-1)
-                for (op, _), cost, best, n in zip(batch, actual.sum(-1), least.sum(-1), warps, strict=True):
-                    if n:
-                        costs[op] = cost / n, best / n
+        buffer, layout = op.args[0], op.detail
+        if buffer.detail in (*_GLOBAL, "local") and buffer.dtype and op.args[1].exact:
+            item = buffer.dtype.bits // 8
+            if (size := item * layout.elements) <= BANKS * BANK_BYTES and not layout.name.startswith("Tile"):
+                groups[buffer.detail == "local", item, size].append(op)
+    accesses = [op for group in groups.values() for op in group]
+    guards = {op.block: searcher.guards(op.block).exact for op in accesses}
+    ops = dependencies([*(op.args[1] for op in accesses), *chain(*guards.values())], _SAMPLED_OPS)
+    if not ops:
+        return {}
+    points, exists = _sample_warps(ops, threads)
+    values = Values(ops, points)
+    costs: dict[Op, tuple[float, float]] = {}
+    for (is_local, item, size), group in groups.items():
+        for start in range(0, len(group), _BATCH):
+            batch = group[start : start + _BATCH]
+            indices = np.empty((len(batch), *exists.shape), np.int64)
+            active = np.empty(indices.shape, bool)
+            for at, op in enumerate(batch):
+                indices[at], active[at] = values[op.args[1]], values.running(guards[op.block])[0] & exists
+            actual, least = (_bank_passes if is_local else _sectors)(indices * item, size, active)
+            sums = (counts.sum(-1).tolist() for counts in (actual, least, active.any(-1)))
+            costs |= {op: (cost / n, best / n) for op, cost, best, n in zip(batch, *sums, strict=True) if n}
     return costs
 
 
-def _sample_warps(
-    accesses: list[tuple[Op, Guards]], threads: list[Op], searcher: Searcher
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """Each access's index and whether it runs, by sample and lane. Axis 0 of the threads varies fastest."""
-    conditions = {op.block: guards.exact for op, guards in accesses}
-    roots = [op.args[1] for op, _ in accesses] + [each for exact in conditions.values() for each in exact]
-    ops = dependencies(roots, 1 << 15)
-    if ops is None or not searcher.afford(len(ops) << 10):
-        return None
+def _sample_warps(ops: list[Op], threads: list[Op]) -> tuple[Points, np.ndarray]:
+    """Points by sample and lane, and which of those lanes exist. Axis 0 of the threads varies fastest."""
     points = {axis: values[_SAMPLES, None] for axis, values in scatter(box_of(ops)).items()}
     sizes = [axis.length or 1 for axis in threads]
     warps = np.linspace(0, (prod(sizes) - 1) // WARP, len(_SAMPLES)).round().astype(np.int64)
     thread = rest = warps[:, None] * WARP + np.arange(WARP)
     for axis, size in zip(threads, sizes, strict=True):
         rest, points[axis] = np.divmod(rest, size)
-    values = Values(ops, points)
-    running = {
-        block: values.running(exact)[0] & (thread < prod(sizes)) for block, exact in conditions.items()
-    }
-    indices = np.empty((len(accesses), *thread.shape), np.int64)
-    for row, (op, _) in zip(indices, accesses, strict=True):
-        row[...] = values[op.args[1]]
-    return indices, np.array([running[op.block] for op, _ in accesses])
+    return points, thread < prod(sizes)
 
 
 def _distinct(

@@ -72,7 +72,7 @@ class Trace(NamedTuple):
     """A value at evenly spaced points of the threads and iterations that it depends on."""
 
     title: str
-    axis_label: str = ""
+    extent: str = ""  # The axes and their ranges, in words.
     values: np.ndarray = np.empty(0)
     running: np.ndarray = np.empty(0, bool)
     limits: Range | None = None  # Of an index, for the access to stay in its buffer.
@@ -91,7 +91,7 @@ class TraceChart:
         look: dict[str, Any] = {"color": INK, "size": axes.FONT_SIZE}
         self.low, self.high = (ax.text(-0.03, y, "", ha="right", va="center", **look) for y in (0, 1))
         self.title = ax.text(-0.02, 1.16, "", weight="bold", **look)
-        self.axis_label = ax.text(0.5, -0.14, "", ha="center", va="top", **look)
+        axes.label(ax, x="threads and iterations, in order")
 
     def update(self, trace: Trace) -> list["Artist"]:
         values, running = trace.values, trace.running
@@ -108,5 +108,4 @@ class TraceChart:
         self.low.set_text(show(low) if values.size else "")
         self.high.set_text(show(high) if high > low else "")
         self.title.set_text(axes.plain(trace.title, 110))
-        self.axis_label.set_text(axes.plain(trace.axis_label, 120))
-        return [self.band, *self.dots.values(), self.low, self.high, self.title, self.axis_label]
+        return [self.band, *self.dots.values(), self.low, self.high, self.title]

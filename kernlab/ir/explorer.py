@@ -59,7 +59,7 @@ def trace(kernel: Kernel, op: Op) -> Trace:
     conditions = guards_of(op.block).exact
     ops = dependencies([value, *conditions], MAX_DEPENDENCIES) if value.exact else None
     if not ops:
-        return Trace("Only integers computed from thread and loop indices can be drawn.")
+        return Trace("Not computed from indices alone")
     box = box_of(ops)
     values = Values(ops, sweep(box, _POINTS))
     shown, running = np.broadcast_arrays(
@@ -69,7 +69,7 @@ def trace(kernel: Kernel, op: Op) -> Trace:
     sample = f" ({_POINTS} of {volume(box):,} points)" * (volume(box) > _POINTS)
     key = ": grey where it does not run" * (not running.all())
     shown = shown.astype(np.uint8) if shown.dtype == bool else shown
-    return Trace(title + key, f"{join(spans)}{sample}" if box else "a constant", shown, running, limits)
+    return Trace(title + key, f"Drawn over {join(spans)}{sample}." if box else "", shown, running, limits)
 
 
 class _Picker:
@@ -116,12 +116,13 @@ class _Picker:
         before, after = related(listing.kernel, op)
         tones: dict[Op, Tone] = {**dict.fromkeys(after, "good"), **dict.fromkeys(before, "info"), op: "warn"}
         ops = [each for each in listing.ops if each in tones] if self.only.value else listing.ops
-        key = [
+        traced = trace(listing.kernel, op)
+        key: list[Note | str] = [
+            *filter(None, [traced.extent]),
             Note(f"{count(len(before), 'line')} that line {op.line} depends on", "info", label="blue"),
             Note(f"{count(len(after), 'line')} that use it", "good", label="green"),
         ]
         self.code.value = fragment(Notes(key), listing.excerpt(ops, ops.index(op), _LINES, None, tones))
-        traced = trace(listing.kernel, op)
         self.figure.show("trace", _chart, lambda chart: chart.update(traced))
 
 

@@ -30,7 +30,7 @@ _LEXICON = Lexicon(
         r"(?<== )(?:-?[\d.]+|-?inf|NaN|true|false)(?= *$| +//)": PINK,
     }
 )
-_LONGEST = 5_000  # Lines of a listing that is asked for.
+_LONGEST = 20_000  # Lines of a listing that is asked for.
 _COMMENT_COLUMN = 46
 
 

@@ -141,14 +141,15 @@ class _Question:
 
     def _climb(self, box: Box, direction: int) -> Witness | None:
         """From the best of scattered points, move along one axis at a time to the most extreme value."""
+        stride = min(_STRIDE, self.batch)
         best = self._evaluate(scatter(box)).extreme(direction)
         for axis in [*box][:_CLIMBED_AXES] * 2:
             if best is None or not inside((best.value, best.value), self.limits):
                 break
             at, (low, high) = best.point[axis], box[axis]
-            start = max(low, min(at - _STRIDE // 2, high - _STRIDE + 1))
+            start = max(low, min(at - stride // 2, high - stride + 1))
             line = {each: (place, place) for each, place in best.point.items()}
-            line[axis] = start, min(high, start + _STRIDE - 1)
+            line[axis] = start, min(high, start + stride - 1)
             best = self._evaluate(grid(line)).extreme(direction)
         return None if best is None or inside((best.value, best.value), self.limits) else best
 
