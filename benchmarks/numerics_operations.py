@@ -128,11 +128,11 @@ def _faults(out):
         yield "through float16", (out / out.abs().max()).half().float() * out.abs().max()
 
 
-def cases(seed):
+def cases(seed, scales=None):
     """Yield (name, is it right, output, reference)."""
     generator = torch.Generator().manual_seed(seed)
     for (name, (function, *specs)), dtype in itertools.product((LINEAR | NONLINEAR).items(), DTYPES):
-        for scale in SCALES + EXTREMES * (name in LINEAR):
+        for scale in scales or SCALES + EXTREMES * (name in LINEAR):
             first, *rest = (_draw(spec, generator) for spec in specs)
             inputs = [each.to(dtype) for each in (first * scale, *rest)]
             out, exact = function(*inputs), function(*(each.double() for each in inputs))

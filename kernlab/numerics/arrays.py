@@ -28,6 +28,11 @@ def on_gpu(value: Any) -> bool:
     return library == "cupy" or (library == "torch" and value.is_cuda)
 
 
+def is_packed(value: Any) -> bool:
+    """Whether `value` is one of torch's fp4 tensors, which hold two numbers in each element."""
+    return library_of(value) == "torch" and str(value.dtype) == "torch.float4_e2m1fn_x2"
+
+
 def format_of(array: Any) -> Format:
     return get_format(array.dtype)
 
@@ -52,15 +57,21 @@ def to_numpy(value: Any) -> np.ndarray:
         return value.get()
     if library == "torch":
         tensor = plain_tensor(value).cpu()
+        if is_packed(tensor):
+            pairs = np.atleast_1d(tensor.view(sys.modules["torch"].uint8).numpy())
+            unpacked = np.stack([pairs & 15, pairs >> 4], -1).reshape(*pairs.shape[:-1], 2 * pairs.shape[-1])
+            return unpacked.view(get_format("fp4").dtype)
         dtype = format_of(tensor).dtype
         if dtype.isbuiltin == 1:
             return tensor.numpy()
         return tensor.view(getattr(sys.modules["torch"], _WORDS[dtype.itemsize])).numpy().view(dtype)
     if library == "numpy" and np.any(getattr(value, "mask", False)):
         raise InputError("a masked array cannot be compared; select the elements that count")
+    if isinstance(value, list | tuple) and value and library_of(value[0]) in ("torch", "cupy"):
+        value = [to_numpy(each) for each in value]
     try:
         return np.asarray(value)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"a {type(value).__name__} is not an array of numbers ({error})") from error
 
 
@@ -70,6 +81,36 @@ def widen(array: np.ndarray) -> np.ndarray:
         return array["real"] + 1j * array["imag"].astype(np.float64)
     with np.errstate(invalid="ignore"):  # A signalling NaN is a value like any other here.
         return array.astype(np.complex128 if format_of(array).kind == "complex" else np.float64, copy=False)
+
+
+def addressable(array: np.ndarray) -> np.ndarray:
+    """`array`, or a copy if its elements are not in this machine's byte order at whole strides."""
+    if (
+        array.dtype.isnative
+        and array.flags.aligned
+        and not any(step % array.itemsize for step in array.strides)
+    ):
+        return array
+    return array.astype(array.dtype.newbyteorder("="), order="C")
+
+
+def layout_of(array: Any) -> tuple[int, list[int]]:
+    """The address of an array's first element, and its strides in elements."""
+    library = library_of(array)
+    if library == "torch":
+        return array.data_ptr(), list(array.stride())
+    address = array.data.ptr if library == "cupy" else array.__array_interface__["data"][0]
+    return address, [step // array.itemsize for step in array.strides]
+
+
+def beside(array: Any, other: Any) -> Any:
+    """`array` in the memory that holds `other`: the host's, or that of the same GPU."""
+    if not on_gpu(other):
+        return to_numpy(array)
+    if library_of(other) == "torch":
+        return sys.modules["torch"].as_tensor(array, device=other.device)
+    with other.device:
+        return sys.modules["cupy"].asarray(array)
 
 
 def take(array: Any, index: Any) -> np.ndarray:

@@ -13,7 +13,17 @@ from kernlab.display.blocks import Report
 from kernlab.errors import InputError, install_hint
 from kernlab.notices import notify
 from kernlab.numerics import histograms, report, saving
-from kernlab.numerics.arrays import format_of, library_of, on_gpu, plain_tensor, to_numpy, widen
+from kernlab.numerics.arrays import (
+    addressable,
+    beside,
+    format_of,
+    is_packed,
+    library_of,
+    on_gpu,
+    plain_tensor,
+    to_numpy,
+    widen,
+)
 from kernlab.numerics.diagnosis import diagnose
 from kernlab.numerics.evidence import Evidence, Finding
 from kernlab.numerics.formats import get_format
@@ -178,7 +188,7 @@ def compare(
         positive("roundings", roundings),
     )
     tolerance = choose(rule, rtol, atol, hints, lambda: _largest(ref))
-    spread = product.spread if product and tolerance.scaled else None
+    spread = beside(product.spread, out) if product and tolerance.scaled else None
     small = hints.size <= _LARGEST_KEPT and not on_gpu(out)
     if small:
         out, ref = out.copy(), ref.copy()
@@ -211,6 +221,8 @@ def _placed(out: Any, ref: Any) -> tuple[Any, Any, Any]:
         out, ref = (plain_tensor(each) if library_of(each) == "torch" else each for each in (out, ref))
     else:
         out, ref = to_numpy(out), to_numpy(ref)
+        format_of(out), format_of(ref)  # Text and objects are refused here.
+        out, ref = addressable(out), addressable(ref)
     if tuple(out.shape) != tuple(ref.shape):
         raise InputError(f"out has shape {tuple(out.shape)} and ref {tuple(ref.shape)}; nothing is broadcast")
     if 0 in out.shape:
@@ -219,14 +231,14 @@ def _placed(out: Any, ref: Any) -> tuple[Any, Any, Any]:
 
 
 def _device_scan(out: Any, ref: Any) -> Any:
-    if not (on_gpu(out) and on_gpu(ref)):
+    if not all(on_gpu(each) and not is_packed(each) for each in (out, ref)):
         return None
     try:
         from kernlab.numerics import device
     except ImportError:
         notify(f"copying the arrays to the CPU to compare them. To compare on the GPU: {install_hint('gpu')}")
         return None
-    return device.scan if device.number_of(out) == device.number_of(ref) else None
+    return device.scan if device.can_scan(out, ref) else None
 
 
 def _product(operands: Any, accumulations: Any, ref: Any) -> Operands | None:

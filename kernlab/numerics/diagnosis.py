@@ -9,7 +9,7 @@ import numpy as np
 from kernlab.display.text import show
 from kernlab.numerics import regions
 from kernlab.numerics.arrays import spaced
-from kernlab.numerics.evidence import Evidence, Finding, Sample, rms, volume
+from kernlab.numerics.evidence import Evidence, Finding, Sample, replaced, rms, volume
 from kernlab.numerics.formats import FORMATS
 from kernlab.numerics.histograms import map_axes
 from kernlab.numerics.tolerances import automatic
@@ -19,14 +19,21 @@ _NARROWER = [FORMATS[name] for name in ("float8_e4m3fn", "bfloat16", "float16", 
 
 
 def diagnose(evidence: Evidence) -> tuple[Finding, ...]:
+    found = evidence.found
     with np.errstate(all="ignore"):
-        findings = [*regions.overflow(evidence)]
-        if not evidence.found.shape:
-            return (*findings, *regions.nans(evidence))
-        findings = findings or [*regions.unwritten(evidence)]
-        if not findings or evidence.found.ref_nan_count:
-            findings += regions.nans(evidence)
-        return tuple(findings or _from_values(evidence) or regions.confined(evidence))
+        if overflow := tuple(regions.overflow(evidence)):
+            return overflow
+        blanks = regions.unwritten(evidence) if found.shape else []
+        elsewhere = found.mismatches - sum(volume(region) for region, _ in blanks)
+        unwritten = [finding for _, finding in blanks]
+        nans = [*regions.nans(evidence)]
+        if blanks and elsewhere <= 0:
+            return (*unwritten, *nans)
+        # A shift leaves a blank edge too, so a guess that explains everything comes first.
+        guesses = _from_values(evidence) if found.shape else []
+        if unwritten and not guesses:
+            unwritten.append(Finding("unwritten", f"At least {elsewhere:,} of the mismatches lie elsewhere."))
+        return tuple([*(guesses or unwritten), *nans] or regions.confined(evidence))
 
 
 def _from_values(evidence: Evidence) -> list[Finding]:
@@ -70,8 +77,8 @@ def _swapped(sample: Sample) -> Finding | None:
     for axis, span in enumerate(evidence.box):
         if len(span) < 2 or evidence.found.mismatches * len(span) > 2 * volume(evidence.box):
             continue
-        end = Sample(evidence, (*evidence.box[:axis], span[:1], *evidence.box[axis + 1 :]), 16)
-        other = [*end.index[:axis], span[-1], *end.index[axis + 1 :]]
+        end = Sample(evidence, replaced(evidence.box, axis, span[:1]), 16)
+        other = replaced(end.index, axis, span[-1])
         there = evidence.read(evidence.out, other)
         if end.out.size >= 4 and end.explained_by(evidence.read(evidence.ref, other)):
             if rms((there - end.ref) / end.scale) < 0.2 * end.error:
@@ -95,9 +102,7 @@ def _shifted(sample: Sample) -> Finding | None:
         if axis is None:
             flat = (np.ravel_multi_index(index, shape) - by) % math.prod(shape)
             return evidence.read(evidence.ref, np.unravel_index(flat, shape))
-        return evidence.read(
-            evidence.ref, [*index[:axis], (index[axis] - by) % shape[axis], *index[axis + 1 :]]
-        )
+        return evidence.read(evidence.ref, replaced(index, axis, (index[axis] - by) % shape[axis]))
 
     axes = map_axes(evidence.found)
     for axis in [*reversed(axes), *[None] * (len(axes) > 1)]:

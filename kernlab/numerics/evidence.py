@@ -1,6 +1,7 @@
 """Samples of a failed comparison, on which guesses at its cause are tried."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -61,24 +62,28 @@ def rms(values: np.ndarray) -> float:
     return float(np.sqrt(np.mean(np.abs(values) ** 2)))
 
 
+def replaced(items: Sequence[Any], axis: int, item: Any) -> tuple[Any, ...]:
+    return (*items[:axis], item, *items[axis + 1 :])
+
+
+def lattice(region: Region, side: int) -> list[np.ndarray]:
+    """An index for the crossings of some rows and columns of a region: about `side` of each."""
+    last = max((axis for axis, span in enumerate(region) if len(span) > 1), default=len(region) - 1)
+    width = len(region[last])
+    rows = spaced(max(side, side * side // width), volume(region) // width)
+    leading = np.unravel_index(rows[:, None], replaced([len(span) for span in region], last, 1))
+    index = replaced(leading, last, spaced(side * side // len(rows), width)[None])
+    return [at + span.start for at, span in zip(index, region, strict=True)]
+
+
 class Sample:
-    """The elements at the crossings of some rows and columns of a region. Those not finite become 0."""
+    """The elements on a lattice over a region. Those that are not finite become 0."""
 
     def __init__(self, evidence: Evidence, region: Region, side: int = 64) -> None:
-        self.evidence, self.region = evidence, region
-        last = max((axis for axis, span in enumerate(region) if len(span) > 1), default=len(region) - 1)
-        width = len(region[last])
-        height = volume(region) // width
-        rows = spaced(max(side, side * side // width), height)
-        leading = [1 if axis == last else len(span) for axis, span in enumerate(region)]
-        self.index = [at[:, None] for at in np.unravel_index(rows, leading)]
-        self.index[last] = spaced(side * side // len(rows), width)[None]
-        self.index = [at + span.start for at, span in zip(self.index, region, strict=True)]
-        self.raw_out, self.raw_ref = (
-            evidence.read(each, self.index) for each in (evidence.out, evidence.ref)
-        )
-        self.finite = np.isfinite(self.raw_out) & np.isfinite(self.raw_ref)
-        self.out, self.ref = (np.where(self.finite, each, 0) for each in (self.raw_out, self.raw_ref))
+        self.evidence, self.region, self.index = evidence, region, lattice(region, side)
+        out, ref = evidence.read(evidence.out, self.index), evidence.read(evidence.ref, self.index)
+        self.finite = np.isfinite(out) & np.isfinite(ref)
+        self.out, self.ref = np.where(self.finite, out, 0), np.where(self.finite, ref, 0)
         self.row_scales, self.column_scales = _scales(np.abs(self.ref))
         self.scale = self.row_scales * self.column_scales
         self.errors = (self.out - self.ref) / self.scale

@@ -10,11 +10,10 @@ import numpy as np
 from kernlab.jit import jit
 from kernlab.numerics import rule as element
 from kernlab.numerics import tiling as t
-from kernlab.numerics.arrays import format_of, to_numpy
 from kernlab.numerics.machine import bits, from_bits, inlined, inner, load, load_float, prefetch, summing
 from kernlab.numerics.places import cell_of_row, locate, tile_bounds
 from kernlab.numerics.scale import LARGEST, high_word, local_scale, signed_level
-from kernlab.numerics.tiling import Code, Memory, Rule, Tally, Tiling
+from kernlab.numerics.tiling import Code, Rule, Tally, Tiling
 
 _MOST_THREADS = 8  # Memory is the limit by then, and each thread holds 4 MB.
 _ELEMENTS_PER_TASK = 1 << 19
@@ -65,7 +64,7 @@ def _read(sources: Any, source: int, axes: Any, block: Any, count: int, into: An
             _fill(part, width, address, step, Code.BFLOAT16)
         else:
             for at in range(width):
-                part[at] = load(address, at * step, code, sources[source, t.TABLE])
+                part[at] = load(address, at * step, sources, source)
 
 
 @inlined
@@ -321,20 +320,9 @@ def _new_scratch(size: int) -> _Scratch:
     )
 
 
-def memory_of(array: Any) -> Memory:
-    array = to_numpy(array)
-    if not (array.dtype.isnative and array.flags.aligned) or any(
-        step % array.itemsize for step in array.strides
-    ):
-        array = array.astype(array.dtype.newbyteorder("="), order="C")
-    strides = tuple(stride // array.itemsize for stride in array.strides)
-    return Memory(array.ctypes.data, strides, format_of(array), array)
-
-
 def scan(tiling: Tiling, out: Any, ref: Any, spread: Any, rule: Rule) -> list[Tally]:
     """Judge every element. Each thread returns a tally of its own."""
-    memories = [memory_of(each) for each in (out, ref, spread) if each is not None]
-    sources = tiling.sources(memories, lambda format: t.byte_values(format.name).ctypes.data)
+    sources = tiling.sources([each for each in (out, ref, spread) if each is not None])
     tiles = tiling.tiles
     step = max(1, _ELEMENTS_PER_TASK * tiles // tiling.size)
     starts = iter(range(0, tiles, step))

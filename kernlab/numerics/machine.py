@@ -13,7 +13,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from kernlab.jit import jit
-from kernlab.numerics.tiling import Code
+from kernlab.numerics.tiling import CODE, Code
 
 # These loops allocate nothing, and counting references to their arrays would cost more than they do.
 inner = jit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
@@ -84,7 +84,7 @@ def _typed_from_half(_: Any, word: Any) -> Any:
 
 
 @inlined
-def _half_by_arithmetic(word: int) -> float:
+def half_by_arithmetic(word: int) -> float:
     size = np.int32(word & 0x7FFF)
     rebias = 0x70000000 if size >= 0x7C00 else 0x38000000  # Infinities and NaNs keep the top exponent.
     normal = np.int32((size << 13) + rebias).view(np.float32)
@@ -94,7 +94,7 @@ def _half_by_arithmetic(word: int) -> float:
 
 # Numba has no 16-bit floats. LLVM does, but without the instruction it calls a routine that Numba lacks.
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-from_half = intrinsic(_typed_from_half) if "+f16c" in _FEATURES else _half_by_arithmetic
+from_half = intrinsic(_typed_from_half) if "+f16c" in _FEATURES else half_by_arithmetic
 
 
 @inlined
@@ -110,12 +110,13 @@ def load_float(address: int, index: int, code: int) -> float:
 
 
 @inlined
-def load(address: int, index: int, code: int, table: int) -> float:
+def load(address: int, index: int, sources: Any, source: int) -> float:
     """One element of any type. A 64-bit integer comes as two exact parts, the second being `LOW32`."""
+    code = sources[source, CODE]
     if code <= Code.BFLOAT16:
         return load_float(address, index, code)
     if code == Code.BYTE:
-        return peek(table, peek(address, index, np.uint8), np.float64)
+        return from_bits(sources[source, peek(address, index, np.uint8)])
     if code == Code.INT16:
         return np.float64(peek(address, index, np.int16))
     if code == Code.UINT16:

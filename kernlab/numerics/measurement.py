@@ -185,7 +185,7 @@ def _rule(
         least_normal=2.0**out.min_exponent,
         usual=_median(ordered[ordered > 0]),
         ceiling=float(ceiling),
-        first=float(values[0]),
+        first=float(values[0]) if np.isfinite(values[0]) else 0.0,
         equal_nan=bool(equal_nan),
         equal_inf=tolerance.rule != "ck",
         complex=is_complex,

@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from kernlab.errors import InputError
-from kernlab.numerics.arrays import format_of, library_of, on_gpu, plain_tensor, spaced, take, to_numpy, widen
+from kernlab.numerics.arrays import (
+    format_of,
+    is_packed,
+    library_of,
+    on_gpu,
+    plain_tensor,
+    spaced,
+    take,
+    to_numpy,
+    widen,
+)
 from kernlab.numerics.formats import Format
 
 _CHECKED = 32  # Elements of the reference that are recomputed.
@@ -21,7 +31,7 @@ class Operands:
     """
 
     def __init__(self, a: Any, b: Any) -> None:
-        if on_gpu(a) and on_gpu(b) and library_of(a) == library_of(b):
+        if all(on_gpu(each) and not is_packed(each) for each in (a, b)) and library_of(a) == library_of(b):
             a, b = (plain_tensor(each) if library_of(each) == "torch" else each for each in (a, b))
         else:
             a, b = to_numpy(a), to_numpy(b)

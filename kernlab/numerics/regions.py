@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kernlab.display.text import count, show
-from kernlab.numerics.evidence import Evidence, Finding, Region, Sample, volume
+from kernlab.numerics.evidence import Evidence, Finding, Region, lattice, replaced, volume
 from kernlab.numerics.histograms import joint_bins, map_axes
 
 _REACH = 1 << 16  # How far a run of equal values is followed, where the box does not settle it.
@@ -40,13 +40,14 @@ def _is_blank(evidence: Evidence, region: Region, fill: np.ndarray) -> bool:
     """Whether a region holds nothing but `fill`, where the reference has something else."""
     if volume(region) < (2 if fill == 0 else 4):
         return False
-    sample = Sample(evidence, region, 32)
-    if not _same(sample.raw_out, fill).all():
+    index = lattice(region, 32)
+    if not _same(evidence.read(evidence.out, index), fill).all():
         return False
+    refs = evidence.read(evidence.ref, index)
     # A sum that stalls, or a type that saturates, also gives one value everywhere.
-    if fill != 0 and (np.isinf(fill) or (np.abs(sample.raw_ref) >= np.abs(fill)).mean() > 0.95):
+    if fill != 0 and (np.isinf(fill) or (np.abs(refs) >= np.abs(fill)).mean() > 0.95):
         return False
-    return bool((~_same(sample.raw_ref, fill)).mean() > 0.2)
+    return bool((~_same(refs, fill)).mean() > 0.2)
 
 
 def _grow(evidence: Evidence, seed: tuple[int, ...], fill: np.ndarray) -> Region:
@@ -54,48 +55,58 @@ def _grow(evidence: Evidence, seed: tuple[int, ...], fill: np.ndarray) -> Region
     spans = []
     for axis, (at, span) in enumerate(zip(seed, evidence.box, strict=True)):
         line = np.arange(max(span.start, at - _REACH), min(span.stop, at + _REACH))
-        others = line[~_same(evidence.read(evidence.out, (*seed[:axis], line, *seed[axis + 1 :])), fill)]
-        start, stop = (
-            others[others < at].max(initial=line[0] - 1),
-            others[others > at].min(initial=line[-1] + 1),
-        )
-        spans.append(range(start + 1, stop))
-    return tuple(spans)
-
-
-def _widened(evidence: Evidence, region: Region, fill: np.ndarray) -> Region:
-    """Take in nearly all of an axis: elements at the edge may have been right by chance."""
-    for axis, whole in enumerate(evidence.everything):
-        wider = (*region[:axis], whole, *region[axis + 1 :])
-        if len(whole) * 0.75 <= len(region[axis]) < len(whole) and _is_blank(evidence, wider, fill):
-            region = wider
+        others = line[~_same(evidence.read(evidence.out, replaced(seed, axis, line)), fill)]
+        before, after = others[others < at], others[others > at]
+        spans.append(range(before.max(initial=line[0] - 1) + 1, after.min(initial=line[-1] + 1)))
+    region = tuple(spans)
+    # A run goes on too far where its neighbours are zeros by chance, as after a ReLU.
+    for share, axis, end in itertools.product((0.75, 0.99), range(len(region)), (0, -1)):
+        for _ in range(min(len(region[axis]) - 1, 12)):
+            edge = lattice(replaced(region, axis, range(region[axis][end], region[axis][end] + 1)), 8)
+            if _same(evidence.read(evidence.out, edge), fill).mean() > share:
+                break
+            region = replaced(region, axis, region[axis][:-1] if end else region[axis][1:])
     return region
 
 
-def unwritten(evidence: Evidence) -> Iterator[Finding]:
+def _widened(evidence: Evidence, region: Region, fill: np.ndarray) -> Region:
+    """Move edges out to those of the array, or to multiples of 8: the last few may be right by chance."""
+    for axis, length in enumerate(evidence.found.shape):
+        span = region[axis]
+        stop = length if length - span.stop < 16 else -(-span.stop // 8) * 8
+        for wider in (range(span.start, stop), range(span.start // 8 * 8, stop)):
+            candidate = replaced(region, axis, wider)
+            if wider != region[axis] and len(span) > 8:
+                added = [range(wider.start, span.start), range(span.stop, wider.stop)]
+                rims = (lattice(replaced(region, axis, rim), 16) for rim in added if rim)
+                if all(_same(evidence.read(evidence.out, rim), fill).all() for rim in rims):
+                    region = candidate
+    return region
+
+
+def unwritten(evidence: Evidence) -> list[tuple[Region, Finding]]:
     """Regions that still hold one value, such as the zeros or NaNs that the buffer began with."""
-    box, regions = evidence.box, list[Region]()
+    found, box, blanks = evidence.found, evidence.box, list[tuple[Region, Finding]]()
+    seeds = [found.index_of(place) for place in found.worst_places[found.worst_judged[2] > 1]]
     # Ragged edges in both directions make an L, whose two arms end in corners of the box.
-    corners = itertools.product(*((span[0], span[-1]) for span in box[-2:]))
-    for seed in [*((*evidence.worst[:-2], *corner) for corner in list(corners)[1:3]), evidence.worst]:
-        if any(all(at in span for at, span in zip(seed, known, strict=True)) for known in regions):
+    corners = list(itertools.product(*((span[0], span[-1]) for span in box[-2:])))[1:3]
+    for seed in [*((*seeds[0][:-2], *corner) for corner in corners), *seeds[::3]]:
+        if any(all(at in span for at, span in zip(seed, known, strict=True)) for known, _ in blanks):
             continue
         fill = evidence.read(evidence.out, seed)
-        if _is_blank(evidence, box, fill):
-            region = box
-        else:
+        region = box
+        if not _is_blank(evidence, box, fill):
             region = _grow(evidence, seed, fill)
-            if volume(region) < 16 or not _is_blank(evidence, region, fill):
+            if volume(region) < 32 or not _is_blank(evidence, region, fill):
                 continue
-        regions.append(region := _widened(evidence, region, fill))
-        place, value = describe(evidence, region), "NaN" if np.isnan(fill) else show(fill.real.item())
-        yield Finding(
-            "unwritten", f"{place[0].upper()}{place[1:]} was probably never written: it is all {value}."
-        )
-    if regions and (rest := evidence.found.mismatches - sum(map(volume, regions))) > 0:
-        yield Finding(
-            "unwritten", f"At least {count(rest, 'more mismatch', 'more mismatches')} lie elsewhere."
-        )
+        region, value = _widened(evidence, region, fill), _value(fill)
+        sentence = f"Probably unwritten: {describe(evidence, region)}, where every element is {value}."
+        blanks.append((region, Finding("unwritten", sentence)))
+    return blanks
+
+
+def _value(value: np.ndarray) -> str:
+    return "NaN" if np.isnan(value) else show(value.real.item())
 
 
 def confined(evidence: Evidence) -> Iterator[Finding]:

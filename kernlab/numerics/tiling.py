@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernlab.numerics.formats import FORMATS, Format
+from kernlab.numerics.arrays import format_of, layout_of
+from kernlab.numerics.formats import FORMATS
 
 TILE_HEIGHT, TILE_WIDTH = 64, 512
 WIDEST_TILE = TILE_WIDTH + 32  # Edges fall on multiples of 32.
@@ -21,8 +22,8 @@ RATIOS, FIRST_RATIO, RATIO_COPIES = 32, -19, 8
 
 # The rows of a table of sources. Complex numbers and 64-bit integers have a second part.
 OUT, REF, OUT2, REF2, SPREAD = range(5)
-# Its columns. Strides count elements, and follow STRIDES.
-ADDRESS, CODE, TABLE, ITEMSIZE, FLAT, STRIDES = range(6)
+# Its columns. The first 256 hold the values of a one-byte type. Strides count elements, from STRIDES on.
+ADDRESS, CODE, ITEMSIZE, FLAT, STRIDES = range(256, 261)
 # The entries of a tally's `totals`, and of its `maxima`.
 ERROR_SUM, OUT_NANS, OUT_INFS, REF_NANS, REF_INFS, VARIED = range(6)
 ABSOLUTE, RELATIVE, ULPS = range(3)
@@ -68,15 +69,6 @@ class Tally(NamedTuple):
     worst: np.ndarray  # A column for each of the worst elements; -1 where unused.
 
 
-class Memory(NamedTuple):
-    """Where an array lies. `owner` keeps it alive."""
-
-    address: int
-    strides: tuple[int, ...]  # In elements.
-    format: Format
-    owner: Any
-
-
 @dataclass(frozen=True, eq=False)
 class Tiling:
     """An array seen as rows. Axes of length 1 are dropped, and a vector is folded into rows."""
@@ -105,28 +97,28 @@ class Tiling:
             worst=np.full((RATIO + 1, worst), -1.0),
         )
 
-    def sources(self, memories: list[Memory], tables: Any) -> np.ndarray:
-        """The table for reading out, ref and any spread. `tables` gives the address of a `byte_values`."""
-        rows = [self._parts(memory, tables) for memory in memories]
-        return np.array([rows[0][0], rows[1][0], rows[0][1], rows[1][1], rows[-1][0]], np.int64)
-
-    def _parts(self, memory: Memory, tables: Any) -> tuple[list[int], list[int]]:
-        part = memory.format.part
-        itemsize, parts = part.dtype.itemsize, 1 if part is memory.format else 2
-        strides = [
-            step * parts for step, length in zip(memory.strides, self.shape, strict=True) if length > 1
-        ]
-        if self.fold:
-            strides = [(strides or [1])[0] * length for length in (self.fold, 1)]
-        lengths = self.axes[:, 0].tolist()
-        flat = all(strides[at - 1] == strides[at] * lengths[at] for at in range(1, len(strides)))
-        code = Code.BYTE if itemsize == 1 else Code[part.name.upper()]
-        rest = [tables(part) if itemsize == 1 else 0, itemsize, flat, *strides]
-        if parts == 2:
-            second = [memory.address + itemsize, code]
-        else:
-            second = [memory.address, Code.LOW32 if code in (Code.INT64, Code.UINT64) else Code.ZERO]
-        return [memory.address, code, *rest], second + rest
+    def sources(self, arrays: list[Any]) -> np.ndarray:
+        """The table by which the loops read out, ref and perhaps a spread. Keep the arrays alive."""
+        table = np.zeros((SPREAD + 1, STRIDES + len(self.axes)), np.int64)
+        for array, first, second in zip(arrays, (OUT, REF, SPREAD), (OUT2, REF2, None), strict=False):
+            format, (address, strides) = format_of(array), layout_of(array)
+            itemsize, parts = format.part.dtype.itemsize, 2 if format.kind == "complex" else 1
+            strides = [step * parts for step, length in zip(strides, self.shape, strict=True) if length > 1]
+            if self.fold:
+                strides = [(strides or [1])[0] * length for length in (self.fold, 1)]
+            lengths = self.axes[:, 0].tolist()
+            flat = all(strides[at - 1] == strides[at] * lengths[at] for at in range(1, len(strides)))
+            code = Code.BYTE if itemsize == 1 else Code[format.part.name.upper()]
+            table[first, ADDRESS:] = address, code, itemsize, flat, *strides
+            if code == Code.BYTE:
+                table[first, :ADDRESS] = _byte_values(format.name)
+            if second is not None:
+                table[second] = table[first]
+                if parts == 2:
+                    table[second, ADDRESS] += itemsize
+                else:
+                    table[second, CODE] = Code.LOW32 if code in (Code.INT64, Code.UINT64) else Code.ZERO
+        return table
 
     def grid(self, cells: np.ndarray) -> np.ndarray:
         """A tally's cells, with one axis for each axis of the array."""
@@ -160,7 +152,7 @@ def tiling_of(shape: tuple[int, ...]) -> Tiling:
 
 
 @cache
-def byte_values(name: str) -> np.ndarray:
-    """What each of the 256 bytes stands for in a format that takes one byte."""
+def _byte_values(name: str) -> np.ndarray:
+    """The bits of the float64 that each of the 256 bytes stands for, in a format that takes one byte."""
     with np.errstate(invalid="ignore"):
-        return np.arange(256, dtype=np.uint8).view(FORMATS[name].dtype).astype(np.float64)
+        return np.arange(256, dtype=np.uint8).view(FORMATS[name].dtype).astype(np.float64).view(np.int64)
