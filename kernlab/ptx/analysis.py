@@ -1,7 +1,6 @@
 """From files to tables: scan each, ask ptxas, then work out occupancy and findings."""
 
 import os
-import re
 import socket
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -69,7 +68,7 @@ class _Scan(NamedTuple):
     """What is learnt of one file, perhaps on another machine."""
 
     kernels: list[Kernel]
-    usages: dict[int, Usage]  # By the kernel's line.
+    usages: dict[tuple[int, str], Usage]  # By the kernel's line and name.
     notes: list[str]
     worker: str
 
@@ -83,6 +82,7 @@ def _scan(unit: Unit, settings: Settings) -> _Scan:
             scan.kernels.extend(kernels)
             if kernels and (settings.needs_ptxas or (settings.runs_ptxas and ptxas.is_installed())):
                 flags = [*(ptxas.DEBUG_FLAGS if module.is_debug else ()), *unit.ptxas_flags]
+                flags += [f"-maxrregcount={unit.max_registers}"] if unit.max_registers else []
                 jobs.append((kernels, module.assembly(), settings.arch_for(module.target), flags))
     except InputError as error:
         raise InputError(error.cause, unit.name, error.line) from None
@@ -96,7 +96,7 @@ def _scan(unit: Unit, settings: Settings) -> _Scan:
             scan.notes.append(str(failure))
             continue
         by_name = {usage.name: usage for usage in parse_log(log, unit.name)}
-        scan.usages.update({each.line: by_name[each.name] for each in kernels if each.name in by_name})
+        scan.usages.update({(k.line, k.name): by_name[k.name] for k in kernels if k.name in by_name})
     return scan
 
 
@@ -110,23 +110,11 @@ def analyse(
     subjects, notes, units = [], [], {}
     for unit, scan in _scan_all(files, settings, executor, on_error):
         units[unit.name] = unit
-        unmatched: Counter[str] = Counter()
-        for kernel in scan.kernels:
-            arch = settings.arch_for(kernel.target)
-            usage = scan.usages.get(kernel.line) or (
-                settings.logs and settings.logs.find(kernel.name, arch, unit.name)
-            )
-            if isinstance(usage, str):
-                unmatched[usage] += 1
-            subjects.append(
-                _describe(kernel, unit, arch, usage if isinstance(usage, Usage) else None, settings)
-            )
-            subjects[-1].worker = scan.worker
-        said = [*unit.notes, *scan.notes, *(f"{why} ({count(n, 'kernel')})" for why, n in unmatched.items())]
-        notes += [(unit.name, note) for note in said + ["It holds no kernel (`.entry`)"] * (not scan.kernels)]
+        described, remarks = _describe_file(unit, scan, settings)
+        subjects += described
+        notes += [(unit.name, remark) for remark in remarks]
     _add_occupancy(subjects)
-    columns = COLUMNS | ({"worker": _TEXT} if executor else {})
-    frame = table({name: [getattr(subject, name) for subject in subjects] for name in columns}, columns)
+    frame = _frame_of(subjects, COLUMNS | ({"worker": _TEXT} if executor else {}))
     found = [row for subject in subjects for row in check(subject, settings.thresholds)]
     found.sort(key=lambda row: (-row["loop_depth"], row["code"]))
     findings = findings_frame(found, EXTRA_COLUMNS)
@@ -134,13 +122,12 @@ def analyse(
     return Tables(frame, findings, pd.DataFrame(notes, columns=["file", "message"]), units, settings)
 
 
-def table(values: Mapping[str, list[Any]], types: Mapping[str, str]) -> pd.DataFrame:
-    """Typed columns from lists in which None is missing. Text gets pandas' own default type."""
-    typed = {
-        name: pd.array(values[name], kind) if kind == _MAYBE else np.array(values[name], kind)
-        for name, kind in types.items()
-    }
-    return pd.DataFrame(typed, copy=False)
+def _frame_of(subjects: list[Subject], types: Mapping[str, str]) -> pd.DataFrame:
+    columns = {}
+    for name, kind in types.items():
+        values = [getattr(subject, name) for subject in subjects]
+        columns[name] = pd.array(values, kind) if kind == _MAYBE else np.array(values, kind)
+    return pd.DataFrame(columns, copy=False)
 
 
 def _scan_all(
@@ -204,10 +191,30 @@ def _outcome(future: "Future[_Scan]", unit: Unit, settings: Settings) -> _Scan:
         return scan
 
 
-def _describe(kernel: Kernel, unit: Unit, arch: str, usage: Usage | None, settings: Settings) -> Subject:
+def _describe_file(unit: Unit, scan: _Scan, settings: Settings) -> tuple[list[Subject], list[str]]:
+    """Its kernels, and the remarks that a report makes on it."""
+    subjects, unmatched = [], Counter[str]()
+    for kernel in scan.kernels:
+        subject = _describe(kernel, unit, settings)
+        subject.worker = scan.worker
+        usage: Usage | str | None = scan.usages.get((kernel.line, kernel.name))
+        if usage is None and settings.logs:
+            usage = settings.logs.find(kernel.name, subject.arch, unit.name)
+        if isinstance(usage, str):
+            unmatched[usage] += 1
+        elif usage:
+            _take_measured(subject, usage)
+        subjects.append(subject)
+    remarks = [*unit.notes, *scan.notes, *(f"{why} ({count(n, 'kernel')})" for why, n in unmatched.items())]
+    return subjects, remarks if subjects else [*remarks, "It holds no kernel (`.entry`)"]
+
+
+def _describe(kernel: Kernel, unit: Unit, settings: Settings) -> Subject:
+    """By its PTX alone."""
+    arch = settings.arch_for(kernel.target)
     model, bounds = find_architecture(arch), kernel.bounds
     threads = bounds.get(".reqntid") or bounds.get(".maxntid")
-    stated_cap = min([bounds.get(".maxnreg", MAX_REGISTERS), *_flag_caps(unit.ptxas_flags)])
+    stated_cap = bounds.get(".maxnreg") or unit.max_registers or MAX_REGISTERS
     cap = register_cap(model, threads, bounds.get(".minnctapersm", 1), stated_cap)
     guess = estimate(
         kernel.peak_demand,
@@ -225,7 +232,7 @@ def _describe(kernel: Kernel, unit: Unit, arch: str, usage: Usage | None, settin
     block_size_source, block_size = next((name, size) for name, size in origins.items() if size)
     stated = settings.dynamic_shared_bytes if unit.dynamic_shared_bytes is None else unit.dynamic_shared_bytes
     dynamic = stated if kernel.has_dynamic_shared else 0
-    subject = Subject(
+    return Subject(
         kernel=kernel,
         model=model,
         estimate=guess,
@@ -257,13 +264,6 @@ def _describe(kernel: Kernel, unit: Unit, arch: str, usage: Usage | None, settin
         **dict.fromkeys(["spill_store_bytes", "spill_load_bytes", "own_spill_bytes"]),
         **dict.fromkeys(["occupancy", "blocks_per_sm", "limiter", "refusal"]),
     )
-    if usage:
-        _take_measured(subject, usage)
-    return subject
-
-
-def _flag_caps(flags: Sequence[str]) -> list[int]:
-    return [int(cap) for cap in re.findall(r"-maxrregcount[= ](\d+)", " ".join(flags))]
 
 
 def _take_measured(subject: Subject, usage: Usage) -> None:
@@ -272,9 +272,8 @@ def _take_measured(subject: Subject, usage: Usage) -> None:
     subject.barriers = subject.barriers if usage.barriers is None else usage.barriers
     if own := usage.frame_of(subject.name):
         frames = [own, *filter(None, map(usage.frame_of, subject.kernel.callees))]
-        subject.local_bytes, subject.spill_store_bytes, subject.spill_load_bytes = map(
-            sum, zip(*frames, strict=True)
-        )
+        totals = map(sum, zip(*frames, strict=True))
+        subject.local_bytes, subject.spill_store_bytes, subject.spill_load_bytes = totals
         subject.own_spill_bytes = own.spill_stores + own.spill_loads
     if usage.stack is not None:  # ptxas leaves it out when it is 0, or recursion makes it unknown.
         subject.local_bytes = usage.stack

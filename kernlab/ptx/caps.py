@@ -44,8 +44,8 @@ def try_caps(unit: Unit, kernel: Mapping[str, Any], caps: Iterable[int] | None) 
 
     def build(cap: int) -> dict[str, Any]:
         # The cap has to win over the kernel's own launch bounds, or there would be nothing to compare.
-        flags = [f"--entry={kernel['name']}", f"-maxrregcount={cap}", "--override-directive-values"]
-        tables = analyse([replace(unit, notes=(), ptxas_flags=flags)], settings)
+        flags = [f"--entry={kernel['name']}", "--override-directive-values"]
+        tables = analyse([replace(unit, notes=(), max_registers=cap, ptxas_flags=flags)], settings)
         frame = tables.frame
         row = frame[(frame["line"] == kernel["line"]) & (frame["name"] == kernel["name"])].iloc[0]
         if row["reg_source"] != "ptxas":

@@ -1,12 +1,14 @@
 """`kernlab ptx`: the gate for CI. Its flags, exit codes and JSON keys are ptxlint's."""
 
 import argparse
+import io
 import json
 import os
 import re
 import sys
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
         help="for kernels that use some and do not say how much",
     )
     running = parser.add_mutually_exclusive_group().add_argument
-    running("--ptxas", action="store_true", help="run ptxas even with a saved log; warn if there is none")
+    running("--ptxas", action="store_true", help="run ptxas even if a log is given; warn if it is missing")
     running("--no-ptxas", action="store_true", help="never run ptxas")
     add("--ptxas-report", action="append", metavar="LOG", help="a saved log, folder or glob; repeatable")
     add("--time-limit", type=float, default=300, metavar="SECONDS", help="for ptxas on one file (300)")
@@ -129,9 +131,10 @@ def _complain(message: object) -> None:
 
 
 def _write(text: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # On Windows, a redirect would have no "→".
     try:
-        print(text.encode(encoding, "replace").decode(encoding), flush=True)
+        print(text, flush=True)
     except BrokenPipeError:  # Such as `| head`. The verdict still stands.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
@@ -153,10 +156,8 @@ def _run(options: argparse.Namespace) -> int:
     for error in errors:
         _complain(error)
     levels = [level for word in options.deny for level in _LEVELS.get(word, ())]
-    is_denied = (
-        findings["severity"].isin(levels) | findings["code"].isin(map(str.upper, options.deny))
-    ).any()
-    return 2 if errors else int(is_blocked or is_denied)
+    denied = findings["severity"].isin(levels) | findings["code"].isin(map(str.upper, options.deny))
+    return 2 if errors else int(is_blocked or denied.any())
 
 
 def _find(paths: list[str], errors: list[InputError]) -> list[Input]:
@@ -198,33 +199,36 @@ def _compare(
     report: "PtxReport", files: list[Input], options: argparse.Namespace, errors: list[InputError]
 ) -> "PtxDiff":
     olds = find_inputs(Path(options.baseline) if options.baseline else "", (".ptx",))
-    names = {Path(file.name).name for file in files}
-    if not olds[0].in_folder:
-        if len(files) > 1 and len(olds) == 1:
-            raise InputError("is one file, so it needs exactly one input; or give a folder", options.baseline)
-    elif not any(file.in_folder for file in files):
-        # Of a folder, take the files that were named; and, if several were, those that are gone.
-        folders = {file.path.parent for file in files if file.path}
-
-        def is_wanted(name: str) -> bool:
-            return name in names or (len(files) > 1 and not any((each / name).exists() for each in folders))
-
-        olds = [old for old in olds if is_wanted(Path(old.name).name)]
+    if not olds[0].in_folder and len(olds) == 1 < len(files):
+        raise InputError("is one file, so it needs exactly one input; or give a folder", options.baseline)
+    if olds[0].in_folder and not any(file.in_folder for file in files):
+        olds = _counterparts(files, olds)
     baseline = _read(olds, options, options.baseline_ptxas_report, errors)
     # A file that cannot be read is an error already. Its counterpart was neither added nor removed.
     unread = {Path(error.file or "").name for error in errors}
-    is_single = len(files) == len(olds) == 1
-    report, baseline = (
-        side._only_files(
-            [f for f in side._units if not (errors and is_single) and Path(f).name not in unread]
-        )
-        for side in (report, baseline)
-    )
+    if errors and len(files) == len(olds) == 1:
+        unread = {Path(file.name).name for file in [*files, *olds]}
+    report, baseline = (side._without_files(unread) for side in (report, baseline))
     diff = report.diff(baseline)
-    errors += [
-        InputError(f"has no baseline in {options.baseline}", new) for old, new in diff.files if not old
-    ]
+    cause = f"has no baseline in {options.baseline}"
+    errors += [InputError(cause, new) for old, new in diff.files if not old]
     return diff
+
+
+def _counterparts(files: list[Input], olds: list[Input]) -> list[Input]:
+    """Of a baseline folder, the files that were named; and, if several were, those that are gone."""
+    by_name = defaultdict(list)
+    for old in olds:
+        by_name[Path(old.name).name].append(old)
+
+    def likeness(file: Input, old: Input) -> list[bool]:
+        return [a == b for a, b in zip(*(Path(f.name).parts[::-1] for f in (file, old)), strict=False)]
+
+    named = [(file, by_name[Path(file.name).name]) for file in files]
+    wanted = {max(namesakes, key=partial(likeness, file)) for file, namesakes in named if namesakes}
+    folders = {file.path.parent for file in files if file.path}
+    gone = {name for name in by_name if len(files) > 1 and not any((at / name).exists() for at in folders)}
+    return [old for old in olds if old in wanted or Path(old.name).name in gone]
 
 
 def _render(result: "PtxReport | PtxDiff", options: argparse.Namespace) -> str:

@@ -22,21 +22,22 @@ _NEEDS_PTXAS = {rule.code for rule in RULES if rule.needs_ptxas}
 
 class Metric(NamedTuple):
     label: str  # As ptxlint has it.
+    heading: str
     column: str
     blocks: bool
     static: str | None  # The column to use when only one side has ptxas's figures.
 
 
 METRICS = (
-    Metric("local memory (B)", "local_bytes", True, "declared_local_bytes"),
-    Metric("spill (B)", "spill_store_bytes", True, None),
-    Metric("spill loads (B)", "spill_load_bytes", True, None),
-    Metric("shared memory (B)", "shared_bytes", True, "declared_shared_bytes"),
-    Metric("dynamic shared memory (B)", "dynamic_shared_bytes", True, "dynamic_shared_bytes"),
-    Metric("registers/thread", "regs_per_thread", True, "regs_estimate"),
-    Metric("occupancy (%)", "occupancy", False, None),
-    Metric("instructions", "instructions", False, "instructions"),
-    Metric("fp64 ops", "fp64", False, "fp64"),
+    Metric("local memory (B)", "local", "local_bytes", True, "declared_local_bytes"),
+    Metric("spill (B)", "spill stores", "spill_store_bytes", True, None),
+    Metric("spill loads (B)", "spill loads", "spill_load_bytes", True, None),
+    Metric("shared memory (B)", "shared", "shared_bytes", True, "declared_shared_bytes"),
+    Metric("dynamic shared memory (B)", "dynamic", "dynamic_shared_bytes", True, "dynamic_shared_bytes"),
+    Metric("registers/thread", "registers", "regs_per_thread", True, "regs_estimate"),
+    Metric("occupancy (%)", "occupancy", "occupancy", False, None),
+    Metric("instructions", "instructions", "instructions", False, "instructions"),
+    Metric("fp64 ops", "fp64", "fp64", False, "fp64"),
 )
 _COLUMNS = (
     "file baseline_file name demangled arch verdict blocking reg_source line baseline_name baseline_line"

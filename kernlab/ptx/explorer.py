@@ -65,16 +65,12 @@ class KernelExplorer(Explorer):
         self._code, found = self._code_of(kernel), self._findings_of(kernel)
         self._findings = found.to_dict("records")
         where = [place(finding, {}) for finding in self._findings]
-        facts = {
-            "arch": kernel["arch"],
-            "registers": registers(kernel),
-            "instructions": kernel["instructions"],
-        }
+        threads = f"{kernel['block_size']}{' (assumed)' * (kernel['block_size_source'] == 'assumed')}"
+        facts = {"arch": kernel["arch"], "threads": threads, "registers": registers(kernel)}
         facts |= {name.replace("_", " "): size(kernel[f"{name}_bytes"]) for name in _SIZES}
+        blocks = Facts(facts | {"instructions": kernel["instructions"]}), advised(found, 10, {}, False)
         headline = f"{short_name(kernel['demangled'], 60)} {state(kernel)}"
-        self.summary.value = Report(
-            *tally(found), headline, [Facts(facts), advised(found, 10, {}, False)]
-        ).html()
+        self.summary.value = Report(*tally(found), headline, blocks).html()
         self._goals = [self._code.peak, *(self._code.position_of(each["line"]) for each in self._findings)]
         names = ["peak of live registers", *map("{} at {}".format, found["code"], where)]
         self._goal.options = list(zip(names, range(len(names)), strict=True))

@@ -173,7 +173,8 @@ class PtxReport(Result):
         rows, chosen = self.frame.to_dict("records"), self._position(kernel)
         return KernelExplorer(rows, chosen, self._findings_of, lambda row: self._code(row, source_root))
 
-    def _only_files(self, files: Sequence[str]) -> "PtxReport":
+    def _without_files(self, base_names: set[str]) -> "PtxReport":
+        files = [file for file in self._units if Path(file).name not in base_names]
         return self._keep(self.frame[self.frame["file"].isin(files)], files)
 
     def _keep(self, frame: pd.DataFrame, files: Sequence[str]) -> "PtxReport":

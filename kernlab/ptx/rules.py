@@ -92,7 +92,8 @@ def _looped(sites: Sites) -> str:
 def _local_memory(k: Subject, limits: Thresholds) -> Finding | None:
     sites, declared = k.kernel.sites, k.declared_local_bytes
     own, trig, printing = sites["local"], sites["trig_local"], sites["printf"]
-    if k.is_measured and k.local_bytes == 0:  # ptxas moved it into registers.
+    only_spills = k.local_bytes < declared and k.local_bytes <= (k.spill_store_bytes or 0)
+    if k.is_measured and (not k.local_bytes or only_spills):  # ptxas moved the array into registers.
         return None
     if declared <= limits.local_bytes and not (own.total and not declared and not limits.local_bytes):
         return None

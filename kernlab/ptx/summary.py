@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from kernlab.display.blocks import Block, Column, Note, Notes, Report, Table
 from kernlab.display.text import count, is_missing, join, percent, short_paths, shorten, show, size
 from kernlab.display.theme import Tone
-from kernlab.findings import SEVERITIES, TONES, tally
+from kernlab.findings import SEVERITIES, TONES, findings_block, tally
 from kernlab.ptx.analysis import ASSUMED_BLOCK_SIZE
 from kernlab.ptx.code import source_place
 from kernlab.ptx.diff import METRICS, VERDICTS, Differences
@@ -21,7 +22,6 @@ Row = Mapping[str, Any]
 _NAME_WIDTH = 36
 _QUALIFIER = re.compile(r"(?<!\w)(?:\w+|\(anonymous namespace\))::")
 _VERDICT_TONES: dict[str, Tone] = {"regressed": "warn", "removed": "bad", "added": "info", "improved": "good"}
-_HEADINGS = ["local", "spill stores", "spill loads", "shared", "dynamic shared", "registers", "occupancy"]
 
 
 def short_name(demangled: str, width: int = _NAME_WIDTH) -> str:
@@ -100,14 +100,11 @@ def advised(findings: pd.DataFrame, limit: int, files: Mapping[str, str], with_k
         repeats = findings.groupby(["code", "severity"]).cumcount().to_numpy() // max(limit // 3, 1)
         is_note = findings["severity"].to_numpy() == "info"
         shown = findings.iloc[np.sort(np.lexsort([repeats, is_note])[:limit])]
-    notes, given = [], set()
-    for each in shown.to_dict("records"):
-        label, advice = f"{each['code']} {each['severity']}", each["help"] * (each["help"] not in given)
-        notes.append(
-            Note(each["message"], TONES[each["severity"]], label, place(each, files, with_kernel), advice)
-        )
-        given.add(advice)
-    return Notes(notes, len(findings) - len(notes), ".findings")
+    rows = shown.to_dict("records")
+    labels = [f"{row['code']} {row['severity']}" for row in rows]
+    shown = shown.assign(code=labels, help=shown["help"].mask(shown["help"].duplicated()))
+    block = findings_block(shown, (place(row, files, with_kernel) for row in rows), limit)
+    return replace(block, omitted=len(findings) - len(rows))
 
 
 def worst_first(frame: pd.DataFrame, findings: pd.DataFrame, limit: int) -> list[tuple[int, list[Any]]]:
@@ -238,17 +235,15 @@ def diff_report(diff: Differences, limit: int, with_unchanged: bool = False) -> 
     cells = {at: _diff_cells(row, files) for at, row in shown.to_dict("index").items()}
     for change in changes:
         cells[change["row"]] |= _change_cells(change, frame.at[change["row"], "reg_source"])
-    for at, change, code in findings.loc[
-        findings["row"].isin(shown.index), ["row", "change", "code"]
-    ].to_numpy():
+    theirs = findings[findings["row"].isin(shown.index)]
+    for at, change, code in theirs[["row", "change", "code"]].to_numpy():
         cells[at][change] = f"{cells[at].get(change, '')} {code}".strip()
     table = pd.DataFrame(list(cells.values())).assign(kernel=short_names(shown.to_dict("records")))
-    headings = dict(zip((metric.label for metric in METRICS), _HEADINGS, strict=False))
     columns = [
         Column("kernel"),
         *[Column("file", width=32)] * (len(files) > 1),
         Column("verdict", tone=lambda row: "bad" if row["blocking"] else _VERDICT_TONES.get(row["verdict"])),
-        *(_change_column(metric.label, headings.get(metric.label)) for metric in METRICS),
+        *(_change_column(metric.label, metric.heading) for metric in METRICS),
         Column("new", "new findings"),
         Column("fixed", tone=lambda _: "good"),
     ]
@@ -280,7 +275,7 @@ def _change_cells(change: Row, reg_source: str) -> dict[str, str]:
     }
 
 
-def _change_column(metric: str, heading: str | None) -> Column:
+def _change_column(metric: str, heading: str) -> Column:
     key = f"{metric} tone"
     return Column(metric, heading, tone=lambda row: None if is_missing(row[key]) else row[key], right=True)
 
@@ -293,10 +288,8 @@ def _diff_notes(diff: Differences, files: Mapping[str, str]) -> list[Note | str]
         notes.append(Note("not in the baseline.", "info", place=join(added)))
     sources = diff.frame["reg_source"]
     if mixed := int((sources == "mixed").sum()):
-        why = (
-            "Only one side has ptxas's figures for {}, so spills are not compared, and registers by estimate."
-        )
-        notes.append(Note(why.format(count(mixed, "kernel")), "warn"))
+        cause = f"Only one side has ptxas's figures for {count(mixed, 'kernel')}"
+        notes.append(Note(f"{cause}, so spills are not compared, and registers by estimate.", "warn"))
     if (sources == "estimate").any():
         notes.append("Registers and occupancy (≈) are estimates, which never block; spills need ptxas.")
     return notes

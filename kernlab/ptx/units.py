@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ class Unit:
     folder: Path | None = None
     dynamic_shared_bytes: int | None = None  # What Triton launches its kernel with.
     sources: Mapping[str, str] = field(default_factory=dict, repr=False)  # Text, by its name in `.file`.
+    max_registers: int | None = None  # The cap of `-maxrregcount`, which PTX does not record.
     ptxas_flags: Sequence[str] = ()
     notes: Sequence[str] = ()
 
@@ -38,9 +39,8 @@ def compiled(
         notes.append(f"Compiled for {DEFAULT_ARCH}, as no architecture was given")
     if ".entry" not in ptx and "template" in text:
         notes.append('A template needs an instance: instances=["scale<float>"], or --instance in %%cuda')
-    cap = re.findall(r"-maxrregcount[= ](\d+)", " ".join(options))  # The PTX does not record it.
-    flags = [f"-maxrregcount={cap[-1]}"] if cap else []
-    return Unit(name, ptx.encode(), sources={name: text}, ptxas_flags=flags, notes=notes)
+    caps = [None, *map(int, re.findall(r"-maxrregcount[= ](\d{1,9})", " ".join(options)))]
+    return Unit(name, ptx.encode(), sources={name: text}, max_registers=caps[-1], notes=notes)
 
 
 def find_units(source: Any, arch: str | None) -> list[Unit | Input]:
@@ -90,13 +90,15 @@ def _cupy_headers(code: str) -> list[str]:
 def load(file: Unit | Input) -> Unit:
     if isinstance(file, Unit):
         return file
+    file = replace(file, in_folder=False)  # It is named *.ptx, so whatever is wrong with it counts.
     if not format_of(file, "ptx"):
-        is_cuda = _CUDA_KERNEL.search(file.head)
-        hint = "it is CUDA source, for kl.compile_cuda" if is_cuda else "it has no `.version` directive"
-        hint = "it is a ptxas log, for ptxas= or --ptxas-report" if re.search(PTXAS_LOG, file.head) else hint
+        start = file.start.decode("latin-1")  # It may be no text at all.
+        hint = (
+            "it is CUDA source, for kl.compile_cuda" if _CUDA_KERNEL.search(start) else "it has no `.version`"
+        )
+        hint = "it is a ptxas log, for ptxas= or --ptxas-report" if re.search(PTXAS_LOG, start) else hint
         raise wrong_kind(file, "ptx", hint)
     text = file.text.encode()
-    file.release()
     if file.path is None:
         return Unit(file.name, text)
     return Unit(file.name, text, file.path.resolve().parent, _triton_shared(file.path.with_suffix(".json")))

@@ -111,6 +111,13 @@ def test_a_file_that_went_missing_blocks(run, builds):
     assert json.loads(run(new, *gate, "--json")[1])["diffs"][-1]["current"] is None
 
 
+def test_a_named_file_finds_its_own_baseline_among_namesakes(run, tmp_path):
+    for path, body in {"old/x/k.ptx": "", "old/y/k.ptx": "exit; exit;", "new/y/k.ptx": "exit;"}.items():
+        (tmp_path / path).parent.mkdir(parents=True)
+        (tmp_path / path).write_text(module(kernel(body)))
+    assert run(tmp_path / "new/y/k.ptx", "--baseline", tmp_path / "old")[1].startswith("improved: k improved")
+
+
 def test_an_unreadable_file_shifts_no_pairing(run, builds):
     old, new = builds
     (new / "a.ptx").write_text("")

@@ -66,6 +66,7 @@ def test_no_crying_wolf(reading):
 
 
 def test_a_depot_that_ptxas_removed():
+    assert severities(read(ARRAY, BOUNDED, ptxas=log(stack=8, stores=8))) == {"PTX002": "error"}
     assert "PTX001" not in found(with_log("clang_O2_sm80"), "switch_and_scratch")
     assert severities(without_log("clang_O2_sm80"), "switch_and_scratch")["PTX001"] == "warning"
 

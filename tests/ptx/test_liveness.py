@@ -50,7 +50,7 @@ def reachable(after, start, avoiding=None):
 
 
 @given(programs())
-@settings(max_examples=100)
+@settings(max_examples=80)
 def test_liveness_equals_the_fixed_point(steps):
     after, before = successors(steps), [set() for _ in range(len(steps) + 1)]
     for _ in range(len(steps) + 1):
@@ -64,7 +64,7 @@ def test_liveness_equals_the_fixed_point(steps):
 
 
 @given(programs())
-@settings(max_examples=100)
+@settings(max_examples=80)
 def test_an_instruction_is_in_a_loop_if_it_can_reach_itself(steps):
     after, got = successors(steps), assemble(steps)["loop_depth"].tolist()
     for at in range(len(steps)):

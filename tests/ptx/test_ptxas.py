@@ -141,6 +141,12 @@ def test_a_refusal_is_explained_and_the_estimate_used():
         read("teleport.u32 %r1;", ptxas=True)
 
 
+def test_kernels_on_one_line_keep_their_own_figures(install):
+    install(f'echo "{log("a", registers=10)}{log("b", registers=20)}"')
+    text = " ".join(module(kernel(name="a"), kernel(name="b")).split())
+    assert kl.read_ptx(text).frame["regs_per_thread"].tolist() == [10, 20]
+
+
 @needs_ptxas
 def test_what_ptxas_itself_would_not_open(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
