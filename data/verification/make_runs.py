@@ -79,7 +79,14 @@ def layer_norm(x, weight, bias, eps):
 
 
 def gelu(x):
-    return x / (1 + np.exp(x * (-1.5957691216 - 0.0713548163 * x * x)))
+    """The same curve as a sigmoid, in one buffer."""
+    out = x * x
+    out *= -0.0713548163
+    out -= 1.5957691216
+    out *= x
+    np.exp(out, out=out)
+    out += 1
+    return np.divide(x, out, out=out)
 
 
 def kernels(matmul):

@@ -11,7 +11,7 @@ from kernlab.display.text import shorten
 from kernlab.numerics.explorer import ErrorView
 from kernlab.verification import plots
 from kernlab.verification.report import card, titles
-from kernlab.verification.tables import ERROR, FAIL, OUTPUT
+from kernlab.verification.tables import ERROR, FAIL, OUTPUT, of_run
 
 
 class RunsView(Explorer):
@@ -32,9 +32,11 @@ class RunsView(Explorer):
         }
         self.figure, self.card, self.absent = LiveFigure((9.0, 2.8)), widgets.HTML(), widgets.HTML()
         self.errors = ErrorView()
-        super().__init__(
-            "Verification runs", controls, [self.figure, self.card, self.absent, self.errors], self._paint
-        )
+        if len(self._rows) == 1:
+            controls["run"].layout.display = "none"
+        charted = len(self._rows) != 1 or not runs.comparisons  # Else the histogram is the picture.
+        views = [*[self.figure] * charted, self.errors, self.absent, self.card]
+        super().__init__("Verification runs", controls, views, self._paint)
 
     def _paint(self) -> None:
         at, picker = self.controls["run"].value, self.controls["kernel"]
@@ -57,31 +59,15 @@ class RunsView(Explorer):
                 lambda figure: plots.Overview(prepare(figure.add_subplot()), runs.frame),
                 lambda chart: chart.mark(at),
             )
-        else:
+        elif not runs.comparisons:
             self.figure.show("run", lambda figure: runs.plot(ax=figure.add_subplot()))
-        kernels, layers = (
-            table[table["run"] == row["run"]] if len(table) else table
-            for table in (runs.kernels, runs.layers)
-        )
+        kernels, layers = (of_run(table, row["run"]) for table in (runs.kernels, runs.layers))
         if at not in self._cards:
-            self._cards[at] = card(row, kernels, layers, None, False).html()
+            self._cards[at] = card(row, kernels, layers).html()
         self.card.value = self._cards[at]
         kept = [name for run, name in runs.comparisons if run == row["run"]]
-        guilty = (
-            [
-                name
-                for name, verdict in zip(kernels["kernel"], kernels["verdict"], strict=True)
-                if name in kept and str(verdict) in (FAIL, ERROR)
-            ]
-            if kept
-            else []
-        )
+        guilty = list(kernels["kernel"][kernels["verdict"].isin([FAIL, ERROR])]) if kept else []
         picker = self.controls["kernel"]
         picker.options = sorted(kept, key=lambda name: name != OUTPUT)
-        picker.value = next(iter([*guilty, *picker.options]), None)
-        why = (
-            "No output was compared in this run."
-            if row["tool"] == "kernlab"
-            else f"{row['tool']} keeps no error histograms; runs of kl.verify do."
-        )
-        self.absent.value = "" if kept else fragment(Note(why))
+        picker.value = min(picker.options, key=lambda name: name not in guilty, default=None)
+        self.absent.value = "" if kept else fragment(Note("This run has no error histograms."))

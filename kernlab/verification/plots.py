@@ -23,6 +23,7 @@ _LOOKS = {
     INCONCLUSIVE: (INK, "D"),
 }
 _DASHED: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": (0, (4, 3))}
+_BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "handletextpad": 0.2}
 _NAMED_LAYERS = 3
 
 
@@ -63,7 +64,7 @@ class Overview:
     """Speed-up against error, a point for each run. `mark` rings one."""
 
     def __init__(self, ax: Axes, frame: pd.DataFrame) -> None:
-        self.x = _log_scale(frame["max_abs_error"].to_numpy(), ax.xaxis, lambda value: show(float(value)))
+        self.x = _log_scale(frame["max_abs_error"].to_numpy(), ax.xaxis, show)
         self.y = _log_scale(frame["speedup"].to_numpy(), ax.yaxis, _ratio, include=1)
         # Runs that lack a figure would all fall on one spot.
         spread = (np.arange(len(frame)) * 0.618034 + 0.5) % 1 - 0.5
@@ -80,23 +81,18 @@ class Overview:
             ax.vlines(
                 self.x, np.log10(frame["speedup_low"]), np.log10(frame["speedup_high"]), INK, linewidth=0.9
             )
+        dots: dict[str, Any] = {"alpha": 0.85, "markeredgewidth": 0, "markersize": 7}
         self.points = {
-            name: ax.plot(
-                self.x[chosen],
-                self.y[chosen],
-                marker,
-                color=colour,
-                alpha=0.85,
-                markeredgewidth=0,
-                markersize=7,
-            )[0]
+            name: ax.plot(self.x[chosen], self.y[chosen], marker, color=colour, **dots)[0]
             for name, (colour, marker) in _LOOKS.items()
             if (chosen := outcomes == name).any()
         }
         ax.axhline(0, **_DASHED)
+        for run, x, y in zip(frame["run"], self.x, self.y, strict=True) if len(frame) <= 12 else ():
+            ax.annotate(str(run), (x, y), (8, 3), textcoords="offset points", color=INK, size=FONT_SIZE - 1)
         (self.ring,) = ax.plot([], [], "o", color=BLUE, fillstyle="none", markersize=15, markeredgewidth=1.6)
         names = [f"{name} ({np.sum(outcomes == name):,})" for name in self.points]
-        legend(ax, self.points.values(), names, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2)
+        legend(ax, self.points.values(), names, **_BESIDE)
         label(ax, "Speed-up against error", "largest error at the model's output", "speed-up")
 
     def mark(self, at: int) -> list[Artist]:
@@ -108,9 +104,7 @@ def draw_layers(ax: Axes, layers: pd.DataFrame) -> Axes:
     """Each replaced layer's error over its tolerance, in the order in which the model calls them."""
     if layers.empty:
         return say_empty(ax, "No layer was checked in this run.")
-    heights = _log_scale(
-        layers["error_over_tolerance"].to_numpy(), ax.yaxis, lambda value: show(float(value)), 1
-    )
+    heights = _log_scale(layers["error_over_tolerance"].to_numpy(), ax.yaxis, show, 1)
     order, kernels = np.arange(len(layers)), layers["kernel"].unique()
     handles: list[Line2D] = []
     for at, kernel in enumerate(kernels):
@@ -119,32 +113,15 @@ def draw_layers(ax: Axes, layers: pd.DataFrame) -> Axes:
     bad = np.flatnonzero(layers["verdict"].isin([FAIL, ERROR]))
     ax.plot(order[bad], heights[bad], "o", color=RED, fillstyle="none", markersize=11, clip_on=False)
     for at in bad[: _NAMED_LAYERS if len(bad) <= _NAMED_LAYERS else 1]:
-        left = at > len(layers) / 2
-        look = {
-            "ha": "right" if left else "left",
-            "va": "center",
-            "color": RED,
-            "size": FONT_SIZE,
-            "textcoords": "offset points",
-        }
-        ax.annotate(plain(layers["layer"].iloc[at], 40), (at, heights[at]), (-10 if left else 10, 0), **look)  # type: ignore[arg-type]
+        side, offset = ("right", -10) if at > len(layers) / 2 else ("left", 10)
+        name, place = plain(layers["layer"].iloc[at], 40), (at, heights[at])
+        text = ax.annotate(name, place, (offset, 0), textcoords="offset points", ha=side, va="center")
+        text.set(color=RED, size=FONT_SIZE)
     ax.axhline(0, **_DASHED)
-    ticks = order[:: -(-len(layers) // 6)]
+    ticks = order[:: -(-len(layers) // 5)]
     ax.set_xticks(ticks, [plain(name, 18) for name in layers["layer"].iloc[ticks]])
-    legend(
-        ax,
-        handles[:12],
-        [plain(name, 24) for name in kernels[:12]],
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        handletextpad=0.2,
-    )
-    label(
-        ax,
-        "Each layer against its original: above 1 is wrong",
-        "layers, in the order of their calls",
-        "error / tolerance",
-    )
+    legend(ax, handles[:12], [plain(name, 24) for name in kernels[:12]], **_BESIDE)
+    label(ax, "Each layer against its original: above 1 is wrong", "layers, as called", "error / tolerance")
     return ax
 
 
@@ -184,12 +161,8 @@ def draw_fast_p(ax: Axes, frame: pd.DataFrame) -> Axes:
     if not speedups.size:
         return say_empty(ax, "No right run has a speed-up. KernelBench's results need `baseline=`.")
     edges = np.concatenate([[min(speedups[0], 1) / 1.5], speedups, [max(speedups[-1], 1) * 1.5]])
-    ax.step(
-        _log_scale(edges, ax.xaxis, _ratio, 1),
-        np.append(np.arange(speedups.size, -1, -1), 0) / len(frame),
-        where="post",
-        color=BLUE,
-    )
+    shares = np.append(np.arange(speedups.size, -1, -1), 0) / len(frame)
+    ax.step(_log_scale(edges, ax.xaxis, _ratio, 1), shares, where="post", color=BLUE)
     ax.axvline(0, **_DASHED)
     ax.plot(0, fast_p(frame, 1), "o", color=BLUE)
     ax.set_ylim(0, None)

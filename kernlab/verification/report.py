@@ -9,7 +9,7 @@ import pandas as pd
 from kernlab.display.blocks import Block, Column, Details, Facts, Note, Notes, Report, Table
 from kernlab.display.text import count, is_missing, join, percent, short_paths, shorten, show, times
 from kernlab.display.theme import Tone
-from kernlab.verification.tables import ERROR, FAIL, INCONCLUSIVE, PASS, VERDICTS
+from kernlab.verification.tables import ERROR, FAIL, INCONCLUSIVE, PASS, VERDICTS, of_run
 
 TONE_OF: dict[str, Tone] = {PASS: "good", FAIL: "bad", ERROR: "bad", INCONCLUSIVE: "warn"}
 _SAME_SPEED = 0.01  # With no interval, a speed-up this near 1 counts as none.
@@ -67,7 +67,11 @@ def report(
 
 
 def card(
-    row: dict[str, Any], kernels: pd.DataFrame, layers: pd.DataFrame, footer: Block | None, full: bool
+    row: dict[str, Any],
+    kernels: pd.DataFrame,
+    layers: pd.DataFrame,
+    footer: Block | None = None,
+    full: bool = False,
 ) -> Report:
     """One run, with its own rows of `kernels` and `layers`."""
     label, tone = outcome(row)
@@ -86,8 +90,8 @@ def card(
     measured = {
         "max error": row["max_abs_error"],
         "mean error": row["mean_abs_error"],
-        "rounding noise": percent(row["rounding_noise"]),
-        "error / tolerance": row["error_over_tolerance"],
+        "relative noise": row["rounding_noise"],
+        "error / tolerance": _rough(row["error_over_tolerance"]),
         "NaN": row["has_nan"],
         "Inf": row["has_inf"],
         "reference": _latency(row["reference_ms"], row["reference_spread"]),
@@ -97,7 +101,9 @@ def card(
     }
     limit = 200 if full else 8
     blamed = kernels[kernels["reason"].notna()].head(limit).to_dict("records")
-    notes = [Note(k["reason"], TONE_OF.get(k["verdict"], "warn"), place=k["kernel"]) for k in blamed]
+    headline = _headline(row, kernels)
+    untold = (kernel for kernel in blamed if kernel["reason"] not in headline)
+    notes = [Note(k["reason"], TONE_OF.get(k["verdict"], "warn"), place=k["kernel"]) for k in untold]
     notes += [Note(sentence, "warn") for sentence in (row["notes"] or "").splitlines()[:limit]]
     blocks: list[Block | None] = [
         Facts(about),
@@ -107,7 +113,7 @@ def card(
         Details(count(len(layers), "layer"), [_layer_table(layers, 200 if full else 24)]),
         footer,
     ]
-    return Report(label, tone, _headline(row, kernels), blocks)
+    return Report(label, tone, headline, blocks)
 
 
 def _headline(row: dict[str, Any], kernels: pd.DataFrame) -> str:
@@ -124,6 +130,11 @@ def _headline(row: dict[str, Any], kernels: pd.DataFrame) -> str:
     }[pace(row)]
 
 
+def _rough(ratio: float) -> str:
+    """The tolerance is itself an estimate, so two digits are all that there is."""
+    return show(float(f"{ratio:.2g}"))
+
+
 def _latency(ms: float, spread: float) -> str | None:
     if is_missing(ms):
         return None
@@ -136,7 +147,7 @@ def _speedup(row: dict[str, Any]) -> str:
 
 
 _VERDICT = Column("verdict", tone=lambda row: TONE_OF.get(row["verdict"]))
-_ERRORS = [Column("max_abs_error", "max error"), Column("error_over_tolerance", "error / tolerance")]
+_ERRORS = [Column("max_abs_error", "max error"), Column("error_over_tolerance", "error / tolerance", _rough)]
 
 
 def _kernel_table(kernels: pd.DataFrame, measured: bool, limit: int) -> Table:
@@ -176,8 +187,10 @@ def _overview(
     head = frame.head(500 if full else 12)
     rows = head.to_dict("records")
     shared = {name: frame[name].iloc[0] for name in ("tool", "device", "dtype") if frame[name].nunique() == 1}
+    if frame["model"].nunique(dropna=False) == 1 and frame["file"].nunique() == len(frame):
+        shared["model"] = frame["model"].iloc[0]
     shown = head.assign(
-        name=titles(head),
+        name=titles(head.assign(model=None) if "model" in shared else head),
         outcome=[outcome(row)[0] for row in rows],
         why=head["reason"]
         .where(head["verdict"] != PASS)
@@ -185,7 +198,7 @@ def _overview(
     )
     columns = [
         Column("run"),
-        Column("name", "model", width=44),
+        Column("name", "file" if "model" in shared else "model", width=44),
         *(Column(name, label, width=24) for name, label in _CONTEXT.items() if name not in shared),
         Column("outcome", "verdict", tone=lambda row: outcome(row)[1]),
         Column("max_abs_error", "max error"),
@@ -194,7 +207,7 @@ def _overview(
         Column("speedup", "speed-up", times),
         Column("why", "reason", width=56),
     ]
-    facts = {_CONTEXT[name]: value for name, value in shared.items()}
+    facts = {_CONTEXT.get(name, name): value for name, value in shared.items()}
     if shared.get("tool") == "KernelBench":
         facts |= {f"fast_{p}": percent(fast_p(frame, p)) for p in ((0, 1, 2) if any(paces) else (0,))}
     blocks: list[Block | None] = [
@@ -205,9 +218,8 @@ def _overview(
     ]
     if full:
         for row in rows[:50]:
-            own = [table[table["run"] == row["run"]] for table in (kernels, layers)]
-            if len(own[0]):
-                blocks.append(Details(f"Run {row['run']}", [card(row, own[0], own[1], None, False)]))
+            if len(own := of_run(kernels, row["run"])):
+                blocks.append(Details(f"Run {row['run']}", [card(row, own, of_run(layers, row["run"]))]))
     return Report(count(len(frame), "run"), tone, headline, blocks)
 
 

@@ -18,7 +18,7 @@ from kernlab.signatures import SAVED, recognised
 from kernlab.storage import load_tables, save_tables
 from kernlab.verification import report
 from kernlab.verification.readers import autokernel, check_err, kernelbench
-from kernlab.verification.tables import OUTPUT, Run, runs_of, tables_of
+from kernlab.verification.tables import OUTPUT, Run, of_run, runs_of, tables_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from kernlab.verification.explorer import RunsView
 
 _VERSION = 1
-_TIMING_S = 0.25
 _KINDS = ("overview", "layers", "speed", "fast_p")
 
 
@@ -104,7 +103,7 @@ class VerificationRuns(Result):
             plots.Overview(ax := prepare(ax), self.frame)
             return ax
         row = self._one(run)
-        kernels, layers = (table[table["run"] == row["run"]] for table in (self.kernels, self.layers))
+        kernels, layers = (of_run(table, row["run"]) for table in (self.kernels, self.layers))
         if kind == "layers" or (kind is None and len(layers)):
             return plots.draw_layers(prepare(ax), layers)
         if kind is None and (row["run"], OUTPUT) in self.comparisons:
@@ -131,7 +130,7 @@ class VerificationRuns(Result):
         return runs_of(self._tables(), self.comparisons)
 
     def _one(self, run: int | None) -> dict[str, Any]:
-        rows = self.frame if run is None else self.frame[self.frame["run"] == run]
+        rows = self.frame if run is None else of_run(self.frame, run)
         if len(rows) != 1:
             raise InputError(f"choose one run with `run=`; there are {self.frame['run'].head(20).tolist()}")
         return rows.to_dict("records")[0]
@@ -231,7 +230,7 @@ def verify(
     rtol, atol: a fixed tolerance for the model's output, in place of its own rounding noise.
     precision: the narrowest type that the kernels may work in, such as `tf32` in a float32 model.
     equal_nan: let NaNs in the same places of the model's output match.
-    timing: False to skip it, or about how many seconds to spend. Slow models take longer.
+    timing: False to skip it, or a number of seconds to spend on it for a narrower interval.
     name: the model's name in the report.
     """
     from kernlab.numerics.formats import get_format
@@ -256,7 +255,7 @@ def verify(
     settings = Settings(*tolerances, None if precision is None else get_format(precision), bool(equal_nan))  # type: ignore[call-arg,arg-type]
     chosen = _seeds(seeds)[: None if callable(inputs) else 1]
     with closing(Session(reference, candidate, settings)) as session:
-        run = check(session, replace, inputs, kwargs, chosen, _TIMING_S if timing is True else float(timing))
+        run = check(session, replace, inputs, kwargs, chosen, timing)
     owner = getattr(reference, "__self__", reference)
     run.row["model"] = str(name or getattr(owner, "__name__", type(owner).__name__).strip("<>"))
     return _result([run])

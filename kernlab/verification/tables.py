@@ -1,9 +1,11 @@
 """The record that every reader and `kl.verify` fill in, and the tables made from it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 PASS, FAIL, ERROR, INCONCLUSIVE = VERDICTS = ("PASS", "FAIL", "ERROR", "INCONCLUSIVE")
@@ -12,19 +14,19 @@ OUTPUT = "model output"  # Stands where a kernel's name would, for the end-to-en
 _TYPES = {
     "string": "file tool model device dtype verdict reported_verdict reason input output first_bad_layer "
     "notes kernel layer path",
-    "Int64": "run line kernels_replaced seeds mismatches level problem sample calls parts",
+    "Int64": "line kernels_replaced seeds mismatches level problem sample calls parts",
     "boolean": "has_nan has_inf deterministic changes_inputs",
 }
 _TYPE_OF = {column: dtype for dtype, columns in _TYPES.items() for column in columns.split()}
 _COLUMNS = {
-    "frame": "run file tool model device dtype verdict reported_verdict reason max_abs_error mean_abs_error "
+    "frame": "file tool model device dtype verdict reported_verdict reason max_abs_error mean_abs_error "
     "has_nan has_inf reference_ms optimized_ms speedup speedup_low speedup_high amdahl_speedup "
     "reference_spread optimized_spread input output kernels_replaced first_bad_layer rounding_noise "
     "error_over_tolerance seeds deterministic changes_inputs mismatches mismatch_share level problem sample "
     "notes line",
-    "kernels": "run kernel calls verdict max_abs_error speedup reason parts first_bad_layer "
+    "kernels": "kernel calls verdict max_abs_error speedup reason parts first_bad_layer "
     "error_over_tolerance deterministic changes_inputs time_share amdahl_speedup measured_speedup path",
-    "layers": "run kernel layer calls verdict max_abs_error error_over_tolerance reason",
+    "layers": "kernel layer calls verdict max_abs_error error_over_tolerance reason",
 }
 
 
@@ -43,12 +45,11 @@ class Run:
 
 def tables_of(runs: Sequence[Run]) -> dict[str, pd.DataFrame]:
     """The `frame`, `kernels` and `layers` tables. `run` is a run's position."""
-    rows = {
-        "frame": [{**run.row, "run": at} for at, run in enumerate(runs)],
-        "kernels": [{**row, "run": at} for at, run in enumerate(runs) for row in run.kernels],
-        "layers": [{**row, "run": at} for at, run in enumerate(runs) for row in run.layers],
-    }
-    return {name: _table(rows[name], columns.split()) for name, columns in _COLUMNS.items()}
+    tables = {"frame": _table("frame", [run.row for run in runs], list(range(len(runs))))}
+    for name in ("kernels", "layers"):
+        owned = [(at, row) for at, run in enumerate(runs) for row in getattr(run, name)]
+        tables[name] = _table(name, [row for _, row in owned], [at for at, _ in owned])
+    return tables
 
 
 def runs_of(tables: Mapping[str, pd.DataFrame], comparisons: Mapping[tuple[int, str], Any]) -> list[Run]:
@@ -62,11 +63,29 @@ def runs_of(tables: Mapping[str, pd.DataFrame], comparisons: Mapping[tuple[int, 
     return list(runs.values())
 
 
-def _table(rows: list[dict[str, Any]], columns: Iterable[str]) -> pd.DataFrame:
-    return pd.DataFrame(
-        {name: _column(name, [row.get(name) for row in rows]) for name in columns}, copy=False
-    )
+def of_run(table: pd.DataFrame, run: int) -> pd.DataFrame:
+    return table[table["run"] == run] if len(table) else table
 
 
-def _column(name: str, values: list[Any]) -> Any:
-    return pd.array(values, dtype=_TYPE_OF.get(name, "float64"))
+def _table(name: str, rows: list[dict[str, Any]], numbers: list[int]) -> pd.DataFrame:
+    if not rows:
+        return _empty(name).copy()
+    # Most tools fill in few of the columns, and the others are made far faster from an empty one.
+    filled, nowhere = set().union(*rows) - {"run"}, np.full(len(rows), -1)
+    columns = {
+        column: pd.array([row.get(column) for row in rows], dtype=empty.dtype)
+        if column in filled
+        else empty.take(nowhere, allow_fill=True)
+        for column, empty in _arrays(name).items()
+    }
+    return pd.DataFrame({"run": np.array(numbers, np.int64), **columns}, copy=False)
+
+
+@cache
+def _arrays(name: str) -> dict[str, Any]:
+    return {column: pd.array([], dtype=_TYPE_OF.get(column, "float64")) for column in _COLUMNS[name].split()}
+
+
+@cache
+def _empty(name: str) -> pd.DataFrame:
+    return pd.DataFrame({"run": np.array([], np.int64), **_arrays(name)})

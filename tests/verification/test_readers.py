@@ -130,7 +130,7 @@ def test_check_err():
     "saved",
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-        lambda text: ("$ cat result\n\n" + text).encode("utf-8-sig"),
+        lambda text: f"$ cat result\n\n{text}\n$ ".encode("utf-8-sig"),
         lambda text: re.sub("(?m)^.+$", "\x1b[32m\\g<0>\x1b[0m  ", text).encode(),
     ],
 )

@@ -237,7 +237,11 @@ def test_caches(passed_in):
         return [model["attend"](row, cache=cache) for row in x.split(2)]
 
     inputs = {"x": torch.randn(8, 16), "cache": Cache() if passed_in else None}
-    for build in (copy.deepcopy, lambda m: lambda x, **options: m(x, **options)):
+
+    def wrapped(layer):
+        return lambda x, **options: layer(x, **options)
+
+    for build in (copy.deepcopy, wrapped, lambda layer: wrapped(copy.deepcopy(layer))):
         assert verdict(decode, inputs, replace={Cached: build}, timing=0.01) == "PASS"
     assert verdict(decode, inputs, replace={Cached: copy.deepcopy, **SPLIT_K}) == "INCONCLUSIVE"
     assert verdict(decode, inputs, replace={Cached: forgetful}) == "FAIL"
@@ -317,6 +321,39 @@ def test_bare_kernel_functions(dtype):
     model[0].bias.data /= 100
     runs = verify(model.to(dtype), torch.randn(5, 3, 32).to(dtype), replace=replace)
     assert runs.passed, runs
+
+
+def test_a_reference_that_updates_its_weights():
+    model, _ = small()
+
+    def step(x):
+        model[0].weight.mul_(0.5)
+        return model(x)
+
+    weight = model[0].weight.detach().clone()
+    assert verdict(step, lambda seed: torch.randn(8, 32), replace=SPLIT_K, seeds=3, timing=0.01) == "PASS"
+    assert torch.equal(model[0].weight, weight)
+
+
+@BOTH_TYPES
+def test_equal_rows_and_idle_channels_are_no_fault(dtype):
+    model, (x,) = small(nn.GELU())
+    model[0].bias.data.normal_(-3, 2)
+    replace = {nn.Linear: bound(split_k(16)), nn.GELU: bound(trial.RIGHT["stepwise GELU"][1])}
+    for inputs in (x, x[:1].expand(64, -1)):
+        assert verdict(model.to(dtype), inputs.to(dtype), replace=replace) == "PASS"
+
+
+def test_a_flip_that_right_kernels_cause_is_no_fault():
+    layer = nn.Linear(64, 8)
+
+    def brittle(x):
+        """Its flag depends on the last bits, in a way that no nudged run shows."""
+        out = layer(x)
+        return out, (out == F.linear(x, layer.weight, layer.bias)).all() | (x != x.round()).any()
+
+    runs = verify(brittle, torch.randint(9, (50, 64)).float(), replace=SPLIT_K)
+    assert runs.passed and "tip a near tie" in runs.frame.notes[0]
 
 
 def test_an_uninitialised_model_is_refused():

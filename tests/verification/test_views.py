@@ -25,7 +25,7 @@ def axes():
 
 
 def test_the_card_leads_with_the_conclusion(bad):
-    assert repr(bad).startswith("FAIL: Linear is wrong; the outputs first part in blocks.0.down")
+    assert repr(bad).startswith("FAIL: Linear is wrong, first in blocks.0.down")
     card = repr(kl.read_verification(samples.autokernel()))
     assert card.startswith("PASS, but slower")
     assert all(

@@ -9,7 +9,7 @@ from typing import Any
 from kernlab.display.text import join
 from kernlab.inputs import Input
 from kernlab.numerics.formats import find_format
-from kernlab.verification.readers.fields import flag, json_of, number, positive, section, whole, words
+from kernlab.verification.readers.fields import flag, json_of, log_of, number, positive, section, whole, words
 from kernlab.verification.tables import ERROR, FAIL, INCONCLUSIVE, PASS, VERDICTS, Run
 
 _INSTALLABLE = ("matmul", "layernorm", "rmsnorm")  # Any other type is listed, but skipped.
@@ -29,12 +29,13 @@ def read_json(file: Input) -> Iterator[Run]:
 
 def read_text(file: Input) -> Iterator[Run]:
     """A log may hold several runs. Each has progress lines, then its report unless it crashed."""
-    banners = list(_BANNER.finditer(file.text))
-    ends = [banner.start() for banner in banners[1:]] + [len(file.text)]
+    text = log_of(file)
+    banners = list(_BANNER.finditer(text))
+    ends = [banner.start() for banner in banners[1:]] + [len(text)]
     progress, line, position = "", 1, 0
     for banner, following, end in zip(banners, [*banners[1:], None], ends, strict=True):
-        line += file.text.count("\n", position, banner.start())
-        position, body = banner.start(), file.text[banner.end() : end]
+        line += text.count("\n", position, banner.start())
+        position, body = banner.start(), text[banner.end() : end]
         if banner[1] == "cation":
             yield _from_report(file, body, progress, line)
             progress = ""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from kernlab.display.text import count, percent
 from kernlab.inputs import Input
-from kernlab.verification.readers.fields import number, whole, words
+from kernlab.verification.readers.fields import log_of, number, whole, words
 from kernlab.verification.tables import FAIL, Run
 
 _EVENT = re.compile(
@@ -21,7 +21,7 @@ _NEVER_RAISED = (2.225074e-308, 1.175494e-38)  # `max err` starts at the smalles
 def read(file: Input) -> Iterator[Run]:
     shown: list[re.Match[str]] = []
     test, line, position, first_line = None, 1, 0, 0
-    for event in _EVENT.finditer(file.text):
+    for event in _EVENT.finditer(log_of(file)):
         line += file.text.count("\n", position, event.start())
         position = event.start()
         if event["test"] is not None:

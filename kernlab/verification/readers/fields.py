@@ -11,10 +11,15 @@ _JSON_START = re.compile(r'^[ \t]*(?:\{\s*["}]|\[\s*\{)', re.MULTILINE)
 
 
 def json_of(file: Input) -> Any:
-    """The file's JSON, from the first line that opens it; a title or a shell prompt may stand above."""
-    start = _JSON_START.search(file.text)
-    offset = start.start() if start else 0
-    return file.json("\n" * file.text.count("\n", 0, offset) + file.text[offset:])
+    """The file's JSON, without a title, prompt or code fence above or below it."""
+    text, start = file.text, _JSON_START.search(file.text)
+    first, end = start.start() if start else 0, max(text.rfind("}"), text.rfind("]")) + 1
+    return file.json("\n" * text.count("\n", 0, first) + text[first : end if end > first else None])
+
+
+def log_of(file: Input) -> str:
+    """The file's text. A log copied from a web page has no-break spaces."""
+    return file.text.replace("\xa0", " ")
 
 
 def section(record: Any, key: str) -> dict[str, Any]:
@@ -23,6 +28,8 @@ def section(record: Any, key: str) -> dict[str, Any]:
 
 
 def number(value: Any) -> float | None:
+    if value is None:
+        return None
     try:
         found = float(value)
     except (TypeError, ValueError, OverflowError):
@@ -42,7 +49,10 @@ def whole(value: Any) -> int | None:
 
 
 def words(value: Any) -> str | None:
-    return None if value is None else printable(str(value)).strip() or None
+    if value is None:
+        return None
+    text = str(value)
+    return (text if text.isprintable() else printable(text)).strip() or None
 
 
 def flag(value: Any) -> bool | None:

@@ -31,35 +31,36 @@ def read(file: Input) -> Iterator[Run]:
 
 def _run(problem: str, sample: dict[str, Any]) -> Run:
     about, stats = section(sample, "metadata"), section(sample, "runtime_stats")
-    largest, means = _numbers(about.get("max_difference")), _numbers(about.get("avg_difference"))
-    error = next((words(about[key]) for key in _ERRORS if about.get(key)), None)
-    issue, trials = words(about.get("correctness_issue")), words(about.get("correctness_trials"))
-    if sample["correctness"]:
-        verdict, reason = PASS, None
-    elif error or sample.get("compiled") is False:
-        verdict, reason = ERROR, error or "it did not compile"
-    else:
-        verdict, reason = (
-            FAIL,
-            "; ".join(filter(None, [issue, trials and f"trials passed: {trials}"])) or None,
-        )
     run = Run({
         "tool": "KernelBench",
         "model": f"problem {words(problem)}",
         "device": words(about.get("hardware") or stats.get("hardware")),
-        "verdict": verdict,
-        "reported_verdict": "correct" if sample["correctness"] else "incorrect",
-        "reason": reason,
-        "max_abs_error": max(largest, default=None),
-        "mean_abs_error": sum(means) / len(means) if means else None,
+        "verdict": PASS,
+        "reported_verdict": "correct",
         "optimized_ms": positive(sample.get("runtime")),
         "problem": whole(problem),
         "sample": whole(sample.get("sample_id")),
     })  # fmt: skip
+    if not sample["correctness"]:
+        run.row |= _failure(sample.get("compiled") is not False, about)
     _add_reference(run, positive(sample.get("ref_runtime")))
     if about.get("excessive_speedup"):
         run.note("KernelBench marked the speed-up as too large to believe.")
     return run
+
+
+def _failure(compiled: bool, about: dict[str, Any]) -> dict[str, Any]:
+    error = next((words(about[key]) for key in _ERRORS if about.get(key)), None)
+    issue, trials = words(about.get("correctness_issue")), words(about.get("correctness_trials"))
+    mismatch = "; ".join(filter(None, [issue, trials and f"trials passed: {trials}"]))
+    largest, means = _numbers(about.get("max_difference")), _numbers(about.get("avg_difference"))
+    return {
+        "verdict": ERROR if error or not compiled else FAIL,
+        "reported_verdict": "incorrect",
+        "reason": error or (mismatch or None if compiled else "it did not compile"),
+        "max_abs_error": max(largest, default=None),
+        "mean_abs_error": sum(means) / len(means) if means else None,
+    }
 
 
 def _numbers(values: Any) -> list[float]:

@@ -23,11 +23,11 @@ def check(
     inputs: Any,
     kwargs: Mapping[str, Any] | None,
     seeds: Sequence[int],
-    budget_s: float,
+    timing: bool | float,
 ) -> Run:
     kernels = [] if replace is None else build_kernels(session.root, replace)
     trial = Trial(session, kernels)
-    session.watch([site.replacement for site in trial.sites] or session.candidate)
+    session.watch(session.candidate, *(site.replacement for site in trial.sites))
     for at, seed in enumerate(seeds):
         session.start(inputs, kwargs, seed)
         oracle = trial.run(None, thorough=at == 0)
@@ -45,19 +45,17 @@ def check(
     if at and trial.failed:
         run.row["reason"] = f"with seed {seed}, {run.row['reason']}"
     _add_remarks(run, trial)
-    if budget_s and ERROR not in (run.row["verdict"], trial.output.verdict):
+    if timing and ERROR not in (run.row["verdict"], trial.output.verdict):
         fresh = trial.changes_inputs or bool(oracle.want.inputs) or not session.is_steady(oracle)
-        _add_times(run, trial, Race(session, device, fresh, budget_s))
+        _add_times(run, trial, Race(session, device, fresh, None if timing is True else float(timing)))
     return run
 
 
 def _about(oracle: Oracle) -> dict[str, str | None]:
-    inputs, outputs = (
-        list(filter(is_numeric, side.values())) for side in (oracle.pristine.leaves, oracle.want.outputs)
-    )
-    coarsest = min(
-        map(format_of, outputs + inputs[:1]), key=lambda each: (each.exact, -each.unit), default=None
-    )
+    inputs = list(filter(is_numeric, oracle.pristine.leaves.values()))
+    outputs = list(filter(is_numeric, oracle.want.outputs.values()))
+    formats = map(format_of, outputs + inputs[:1])
+    coarsest = min(formats, key=lambda each: (each.exact, -each.unit), default=None)
 
     def shapes(arrays: list[Any]) -> str | None:
         return join(("×".join(map(str, each.shape)) for each in arrays if each.ndim), 3) or None
@@ -68,20 +66,15 @@ def _about(oracle: Oracle) -> dict[str, str | None]:
 def _conclude_on_candidate(run: Run, trial: Trial, oracle: Oracle) -> None:
     verdict, reason, worst = trial.output.verdict, trial.output.reason, trial.output.worst
     wrong = worst is not None and worst.wrong and verdict == FAIL
-    noisy = worst is not None and worst.unit > _COARSE and verdict == PASS
+    noisy = verdict == PASS and any(pair.unit > _COARSE for pair in trial.output.pairs)
     site, tally = ((wrong or noisy) and trial.first_differing_twin()) or (None, None)
     if site and wrong:
-        reason = f"{reason}; the outputs first part in {site.path}"
+        reason = f"{reason}; the first wrong layer is {site.path}"
     elif site and tally and trial.noise_hides(site, oracle):
         verdict = INCONCLUSIVE
-        reason = (
-            f"in {site.path}, {tally.reason}; the model's output is too noisy to show whether that matters"
-        )
-    run.row |= {
-        "verdict": verdict,
-        "reason": reason,
-        "first_bad_layer": site.path if site and reason else None,
-    }
+        reason = f"in {site.path}, {tally.reason}; the model's output is too noisy to show if that matters"
+    layer = site.path if site and reason else None
+    run.row |= {"verdict": verdict, "reason": reason, "first_bad_layer": layer}
     for sentence in worst.diagnosis(run.comparisons[OUTPUT]) if worst and wrong else ():
         run.note(sentence)
     if trial.session.candidate is trial.session.reference:
@@ -157,9 +150,7 @@ def _conclude_on_kernels(run: Run, trial: Trial) -> None:
         verdict, reason = gravest["verdict"], f"{gravest['kernel']}: {gravest['reason']}"
     elif guilty:
         verdict = FAIL
-        reason = (
-            f"{join(guilty)} {'is' if len(guilty) == 1 else 'are'} wrong; the outputs first part in {layer}"
-        )
+        reason = f"{join(guilty)} {'is' if len(guilty) == 1 else 'are'} wrong, first in {layer}"
         reason += ", though the model's output hides it" * (output.verdict == PASS)
     elif verdict in (FAIL, ERROR):
         reason = f"each kernel passes alone, but together {reason}"
@@ -196,6 +187,5 @@ def _add_times(run: Run, trial: Trial, race: Race) -> None:
     for row in run.kernels:
         row |= columns.get(row["kernel"], {})
     if columns and not any(site.encloses for site in trial.sites):  # A block's time includes its layers'.
-        run.row["amdahl_speedup"] = amdahl(
-            [(each["time_share"], each["speedup"]) for each in columns.values()]
-        )
+        parts = [(each["time_share"], each["speedup"]) for each in columns.values()]
+        run.row["amdahl_speedup"] = amdahl(parts)

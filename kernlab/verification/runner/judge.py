@@ -73,7 +73,7 @@ class Pair(NamedTuple):
             return f"{percent(found.relative_error)} of the integers in {name} differ"
         share = f" ({percent(found.relative_error)} RMS)" * (found.relative_error < 100)
         limit = "the given tolerance" if found.test == "given" else "what rounding explains"
-        over = f"{times(found.ratio)} {limit}" if found.ratio < 1e9 else f"far beyond {limit}"
+        over = f"{times(float(f'{found.ratio:.3g}'))} {limit}" if found.ratio < 1e9 else f"far beyond {limit}"
         return f"{name} is off by up to {show(found.max_error)}{share}, {over}"
 
     def diagnosis(self, made: Comparison) -> list[str]:

@@ -227,8 +227,9 @@ def _tests(
     height, width = errors.shape
     squares, overall = errors * errors, _rms(errors) or 1.0
     lines = ((0, height, "column"), (1, width, "row"))
+    constant = [_constant_share(ref, axis) for axis in (0, 1)]
 
-    def limit(n: int) -> float:
+    def limit(n: float) -> float:
         return RMS_LIMIT + (ELEMENT_LIMIT - RMS_LIMIT) / math.sqrt(n)
 
     # Rounding errors average out, and a fault's do not, unless the rows or the noise are alike too.
@@ -239,9 +240,10 @@ def _tests(
     for axis, n, line in lines:
         if n >= _FEW:
             offset, by_chance = _rms(errors.mean(axis)), max(1 / math.sqrt(n), _constant_share(noise, axis))
-            allowed = 1 + max(limit(errors.size // n) * by_chance, _constant_share(ref, axis))
+            allowed = 1 + max(limit(errors.size // n) * by_chance, 1.5 * constant[axis] ** 2)
             yield f"{line} offset", (offset / allowed, offset / overall)
-    yield "rms", (overall / limit(errors.size), 1.0)
+    yield "rms", (overall / (RMS_LIMIT * (1 + 1.5 / math.sqrt(errors.size))), 1.0)
     for axis, n, line in lines if min(height, width) >= 4 else ():
-        yield line, (math.sqrt(squares.mean(axis).max()) / (1.5 * limit(n)), 1.0)
+        independent = 1 / (1 / n + constant[axis] ** 4)  # Equal rows, as of padding, have equal errors.
+        yield line, (math.sqrt(squares.mean(axis).max()) / (1.5 * limit(independent)), 1.0)
     yield "element", (math.sqrt(squares.max()) / ELEMENT_LIMIT, 1.0)

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import difflib
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -43,12 +44,18 @@ def build_kernels(root: Slot, replace: Mapping[Any, Callable[[Any], Any]]) -> li
         elif takers := dict.fromkeys(_name(owners[place]) for place in matches[key]):
             kernel.problem = f"every part that it matches is taken by {join(takers)}"
         else:
-            paths = [node.path for node in everything if isinstance(key, str) and _is_part(node.value)]
-            near = join(difflib.get_close_matches(str(key), paths))
-            kernel.problem = "it matches no part of the model" + (near and f"; similar paths: {near}")
+            kernel.problem = "it matches no part of the model" + _hint(name, everything)
         kernels.append(kernel)
     _follow_inner_parts([site for kernel in kernels for site in kernel.sites], everything)
     return kernels
+
+
+def _hint(glob: str, everything: list[Node]) -> str:
+    paths = {node.path for node in everything if _is_part(node.value)}
+    near = difflib.get_close_matches(
+        glob, {re.sub(r"\b\d+\b", "*", each) if "*" in glob else each for each in paths}, 1
+    )
+    return f"; did you mean {near[0]}?" if near else ""
 
 
 def _name(key: Any) -> str:

@@ -23,13 +23,13 @@ class Session:
     def __init__(self, reference: Any, candidate: Any, settings: Settings) -> None:
         self.reference, self.candidate, self.settings = reference, candidate, settings
         self.root = Slot([reference], 0)  # The model itself may be the part to replace.
-        self.model, self._rivals = Snapshot(reference), Snapshot(None)
+        self.model, self._rivals = Snapshot(reference), Snapshot()
         self._users_draws = self._first_draws = Draws(self.model.generators)
         self.own_changes: set[str] = set()  # What the reference itself changes, such as running means.
 
-    def watch(self, rivals: Any) -> None:
+    def watch(self, *rivals: Any) -> None:
         """Remember the candidate or the replacements too."""
-        self._rivals = Snapshot(rivals, weights=False)
+        self._rivals = Snapshot(*rivals, weights=False)
         self._first_draws = Draws([*self.model.generators, *self._rivals.generators])
 
     def reset(self, weights: bool = False) -> set[str]:

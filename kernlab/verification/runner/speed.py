@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernlab.numerics.arrays import library_of
-from kernlab.timing import Clock, Job, cupy_clock, measure, speedup, torch_clock, wall_clock
+from kernlab.timing import Clock, Job, Timing, cupy_clock, measure, speedup, torch_clock, wall_clock
 from kernlab.verification.runner.copies import Arguments
 from kernlab.verification.runner.parts import Kernel
 from kernlab.verification.runner.session import Session
 from kernlab.verification.runner.swap import Handler, Site, call_original, call_replacement, installed
+
+_USUAL_BUDGET_S = 0.5
 
 
 class Device(NamedTuple):
@@ -61,7 +63,7 @@ class Stopwatch:
 class Race:
     """`fresh` if every call needs new inputs and the model's first state, as one that fills a cache does."""
 
-    def __init__(self, session: Session, device: Device, fresh: bool, budget_s: float) -> None:
+    def __init__(self, session: Session, device: Device, fresh: bool, budget_s: float | None) -> None:
         self._session, self._device, self._fresh, self._budget_s = session, device, fresh, budget_s
 
     def _job(self, whole_candidate: bool, sites: Sequence[Site], handler: Handler) -> Job:
@@ -84,16 +86,17 @@ class Race:
 
         return Job(run, around, repeatable=not self._fresh)
 
-    def _measure(self, jobs: list[Job], share: float, least: int, most: int) -> list[Any]:
-        budget_s = self._budget_s * share / len(jobs)
+    def _measure(self, jobs: list[Job], least: int, usual: int) -> list[Timing]:
+        """At least `least` samples of each job; more while there is time, and by default up to `usual`."""
+        budget_s = (self._budget_s or _USUAL_BUDGET_S) / 2 / len(jobs)
+        clock = self._device.clock
+        warmup_s = (
+            1e-3 if clock is wall_clock else 0.025
+        )  # The checks have run already, but a GPU idles fast.
+        most = 10_000 if self._budget_s else usual
         with self._session.gradients():
             return measure(
-                jobs,
-                clock=self._device.clock,
-                budget_s=budget_s,
-                warmup_s=budget_s / 10,
-                min_samples=least,
-                max_samples=most,
+                jobs, clock=clock, budget_s=budget_s, warmup_s=warmup_s, min_samples=least, max_samples=most
             )
 
     def whole(self, sites: Sequence[Site]) -> dict[str, float]:
@@ -102,7 +105,7 @@ class Race:
             self._job(False, sites, call_original),
             self._job(self._session.candidate is not None, sites, call_replacement),
         ]
-        reference, optimized = self._measure(jobs, 0.6, 7, 200)
+        reference, optimized = self._measure(jobs, 7, 15)
         ratio, low, high = speedup(reference.samples_ms, optimized.samples_ms)
         return {
             "reference_ms": reference.median_ms,
@@ -118,7 +121,7 @@ class Race:
         """Each kernel's columns, from runs with only that kernel in place and a stopwatch on every part."""
         sites, clock = [site for kernel in kernels for site in kernel.sites], self._device.clock
         watches = [Stopwatch(_only(name), clock) for name in [None, *(kernel.name for kernel in kernels)]]
-        reference, *alone = self._measure([self._job(False, sites, watch) for watch in watches], 0.4, 3, 100)
+        reference, *alone = self._measure([self._job(False, sites, watch) for watch in watches], 3, 5)
         columns = {}
         for kernel, watch, timing in zip(kernels, watches[1:], alone, strict=True):
             before, after = watches[0].median_ms(kernel.name), watch.median_ms(kernel.name)

@@ -4,6 +4,7 @@ import random
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from operator import is_
 from types import FunctionType
 from typing import Any
@@ -88,6 +89,7 @@ class _SavedArray:
 
     def __init__(self, path: str, array: Any) -> None:
         self.path, self.array, self.values = path, array, np.array(on_host(array))
+        self.volatile = not _is_weight(array)
         self._storage = array.data if library_of(array) == "torch" else None
 
     def _moved(self) -> bool:
@@ -103,6 +105,7 @@ class _SavedArray:
         return self._moved() or not same(on_host(self.array), self.values)
 
     def restore(self) -> None:
+        self.volatile = True
         if self._moved():
             self.array.data = self._storage
         if self.changed():
@@ -144,12 +147,12 @@ class _SavedSlot:
 class Snapshot:
     """A model's attributes, containers and arrays. Without `weights`, torch's parameters are left out."""
 
-    def __init__(self, model: Any, weights: bool = True) -> None:
+    def __init__(self, *models: Any, weights: bool = True) -> None:
         self.arrays: list[_SavedArray] = []
         self.generators: list[Any] = []
         self._holders: list[_SavedContainer | _SavedSlot] = []
         seen = set()
-        for node in _nodes_of(model):
+        for node in _nodes_of(models):
             value = node.value
             if isinstance(value, SCALARS) or id(value) in seen:
                 continue
@@ -165,32 +168,34 @@ class Snapshot:
                     self._holders.append(_SavedContainer(value))
             elif has_attributes(value):
                 own = getattr(value, "__dict__", {})
-                inner = (
-                    [each for each in own.values() if isinstance(each, dict | set)]
-                    if is_module(value)
-                    else []
-                )
-                self._holders += map(_SavedContainer, [own, *inner])
+                registers = own.values() if is_module(value) else ()  # Of its layers, weights and hooks.
+                held = [own, *(each for each in registers if isinstance(each, dict | set))]
+                self._holders += map(_SavedContainer, held)
                 self._holders += (_SavedSlot(Slot(value, name)) for name in slot_names(value))
 
     def changed(self) -> bool:
         return any(saved.changed() for saved in [*self._holders, *self.arrays])
 
     def restore(self, weights: bool = True) -> set[str]:
-        """Put everything back. Returns the paths of the arrays that had changed, and "" for anything else."""
+        """Put it all back, and return the paths of the arrays that had changed, with "" for anything else.
+
+        Comparing weights is slow, so without `weights` only those that have changed before are looked at.
+        """
         changed = set()
-        for saved in [
-            *self._holders,
-            *(each for each in self.arrays if weights or not _is_weight(each.array)),
-        ]:
+        for saved in [*self._holders, *(each for each in self.arrays if weights or each.volatile)]:
             if saved.changed():
                 saved.restore()
                 changed.add(getattr(saved, "path", ""))
         return changed
 
 
-def _nodes_of(model: Any) -> Iterator[Node]:
-    for node in nodes(model):
+def _nodes_of(models: Iterable[Any]) -> Iterator[Node]:
+    entered: dict[int, Node] = {}  # Replacements may all refer to one model, which is walked once.
+
+    def is_new(node: Node) -> bool:
+        return entered.setdefault(id(node.value), node) is node
+
+    for node in chain.from_iterable(nodes(model, enter=is_new) for model in models):
         yield node
         if is_module(node.value) and isinstance(node.value, sys.modules["torch"].jit.ScriptModule):
             held = node.value.state_dict(keep_vars=True)  # Its tensors are in no Python attribute.
