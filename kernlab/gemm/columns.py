@@ -81,6 +81,8 @@ def distinct(column: Any) -> tuple[np.ndarray, list[Any]]:
     values = getattr(column, "array", column)
     if isinstance(values, pd.Categorical):
         return values.codes, values.categories.tolist()
+    if isinstance(values, pd.arrays.NumpyExtensionArray):
+        values = np.asarray(values)
     try:
         codes, unique = pd.factorize(values)
     except TypeError:  # Cells that hold lists or dicts.

@@ -80,7 +80,9 @@ def diff(grid: Grid, baseline: Grid, by: str, threshold: float) -> pd.DataFrame:
     sides = [_side(each, by == "algorithm") for each in (grid, baseline)]
     keys = _shared_keys(sides[0], sides[1], by == "algorithm")
     both = pd.concat([side.astype(object) for side in sides], ignore_index=True)
-    ids, _ = group_ids((both[k].fillna(1) if k == "batch" else both[k] for k in keys), len(both))
+    ids, _ = group_ids(
+        (both[k].astype("Int64").fillna(1) if k == "batch" else both[k] for k in keys), len(both)
+    )
     ends = pd.DataFrame({"id": ids, "row": np.arange(len(both))})
     pairs = ends[: len(sides[0])].merge(ends[len(sides[0]) :], "outer", "id")
     new, old = (pairs[name].fillna(NONE).to_numpy(int) for name in ("row_x", "row_y"))

@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from kernlab.display.blocks import fragment
 from kernlab.display.live import Explorer, LiveFigure
 from kernlab.display.text import printable
-from kernlab.gemm.answers import Answer
 from kernlab.gemm.charts.base import SIZE, Chart, Choice, Scope
 from kernlab.gemm.charts.views import CHARTS, view_named
 from kernlab.gemm.columns import as_text
@@ -136,7 +135,8 @@ def _options(names: list[str], width: int) -> list[tuple[str, str]]:
     return list(zip(map(printable, short_names(names, width)), names, strict=True))
 
 
-def explore_answer(answer: Answer) -> Explorer:
+def explore_answer(answer: Any) -> Explorer:
+    """The plot and report of a result that has a row for each problem, under filters."""
     filters, figure, report = _Filters(answer.frame), LiveFigure(SIZE), widgets.HTML()
 
     def repaint() -> None:

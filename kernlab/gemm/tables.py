@@ -13,7 +13,7 @@ from kernlab.gemm.columns import as_text
 from kernlab.gemm.names import problem_labels, short_names
 from kernlab.storage import write_atomically
 
-NAME_WIDTH = 72
+NAME_WIDTH = 128
 ROWS = {False: 10, True: 200}  # In a cell, and on a page.
 TIME = Column("time_ms", "ms")
 RATE = Column("tflops", "TFLOP/s")

@@ -200,6 +200,8 @@ def test_triton_units_are_never_guessed():
         read(text)
     assert values(read(text, unit="us").best(), "m", "k", "time_ms") == [(128, 128, 0.00025)]
     assert values(read(text, unit="ms", shape=(8, None, 4)).best(), "m", "n", "k") == [(8, 128, 4)]
+    gaps = read("M,N,K,a\n1000,,1000,2\n", unit="tflops", shape=(1, 1000, 1))
+    assert values(gaps.frame, "m", "n", "time_ms") == [(1000, 1000, 1)]
     assert read(samples.TRITON, unit="ms").frame.time_ms[0] == 0.1
     with pytest.raises(kl.InputError, match="bandwidth"):
         read("size,Triton (GB/s)\n128.0,5.5\n", unit="ms")

@@ -34,7 +34,9 @@ class _Rows(Chart):
     _fewest_rows = 1
 
     def _frame(self) -> None:
-        self.ax.set_yticks([])
+        # With no y label at all, Jupyter's inline backend would put a white card behind the figure.
+        self.ax.set_yticks([0], [""])
+        self.ax.tick_params(axis="y", length=0, gridOn=False)
         self.ax.spines["left"].set_visible(False)
 
     def _names(self, names: list[str], baseline: str | None) -> list[Artist]:

@@ -118,7 +118,7 @@ def _fill(frame: pd.DataFrame, reading: Reading, supplied: dict[str, str | None]
     frame = frame.copy(deep=False)
     for name, size in zip("mnk", reading.shape, strict=True):
         if size is not None:
-            frame[name] = frame[name].fillna(size) if name in frame else size
+            frame[name] = np.nan_to_num(Sheet.from_frame(frame).number(name), nan=size)
     for name, value in supplied.items():
         if value is not None:
             frame[name] = derive_text(lambda stated, value=value: stated or value, optional(frame, name))

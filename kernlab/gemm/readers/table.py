@@ -119,7 +119,7 @@ def _times(sheet: Sheet, reading: Reading) -> dict[str, Any]:
             columns["words"] = _failure_words(sheet, name)
     if not columns and not sheet.find("samples_ms"):
         raise sheet.error(
-            f"has no column of times or rates, such as time_ms; it has {join(sheet.columns, 12)}"
+            f"has no column of times or rates, such as time_ms; it has {join(sheet.columns, 12) or 'none'}"
         )
     if sheet.find("reported_tflops"):
         columns["reported_tflops"] = sheet.number("reported_tflops")

@@ -17,7 +17,7 @@ from kernlab.signatures.gemm import HEADERS, ROWS, SIZE, UNIT
 
 _ARGUMENT = re.compile(r"\w*_(?:size|len|dim|tokens|groups|experts)|num_\w+|block\w*|split_?k|topk|[a-z]")
 _NOT_A_SERIES = re.compile(r"unnamed\w*|diff|speedup\w*|ratio")
-_LABEL = re.compile(rf"(?i) ?\([^()]*\)$| ?\[[^\[\]]*\]$|[ _](?:{UNIT})$")
+_LABEL = re.compile(rf"(?i) ?\([^()]*(?:\([^()]*\))?\)$| ?\[[^\[\]]*\]$|[ _](?:{UNIT})$")
 
 
 def read(files: Iterable[Input], reading: Reading) -> Iterator[pd.DataFrame]:
