@@ -1,4 +1,4 @@
-"""The default rule, with no hints, on PyTorch's CPU kernels: python -m benchmarks.numerics_operations [SEED ...]
+"""No hints, on PyTorch's CPU kernels: python -m benchmarks.numerics_operations [SEED ...]
 
 Each operation runs in three types at several scales, against a float64 reference and against one rounded
 to the output's type. Faults are then planted in its output.
@@ -103,7 +103,7 @@ def _draw(spec, generator):
 
 
 def _faults(out):
-    """Yield (name, broken output). Each changes some value by 5% of its own size or more."""
+    """Yield (name, broken output)."""
     yield "scaled by 1.05", out * 1.05
     yield "zeros", torch.zeros_like(out)
     if out.numel() < 64:

@@ -76,9 +76,11 @@ class Comparison(Measurement, Result):
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        """One row: `passed`, `mismatches`, `size`, `out_dtype`, `ref_dtype`, `max_abs_error`,
-        `mean_abs_error`, `max_rel_error`, `max_ulp_error`, `max_error_over_tolerance`,
-        `nan_count`, `inf_count`, `constant_reference`, `sampled`, `mismatch_share` (0 to 1), `rule` and `tolerance`.
+        """One row of statistics.
+
+        Columns: `passed`, `mismatches`, `size`, `out_dtype`, `ref_dtype`, `max_abs_error`, `mean_abs_error`,
+        `max_rel_error`, `max_ulp_error`, `max_error_over_tolerance`, `nan_count`, `inf_count`,
+        `constant_reference`, `sampled`, `mismatch_share` (0 to 1), `rule` and `tolerance` (in words).
         """
         row = {name: getattr(self, name) for name in _STATISTICS.split()}
         rule = {"rule": self.tolerance.rule, "tolerance": self.tolerance.text}

@@ -257,7 +257,8 @@ def scan(tiling: Tiling, out: Any, ref: Any, spread: Any, settings: Rule) -> lis
         notify("compiling the comparison for this GPU; this takes a few seconds, once in each process")
     with cuda.gpus[number_of(out)]:
         blocks, threads = _launch_shape()
-        tally = Tally(*map(cuda.to_device, tiling.tally(worst=blocks * t.WORST)))
+        empty = tiling.tally(worst=blocks * t.WORST)._replace(span=np.array([0.0, math.inf]))
+        tally: Any = Tally(*map(cuda.to_device, empty))
         tables = cuda.to_device(sources), cuda.to_device(tiling.axes)
         cuda.synchronize()  # The kernel under test may still be running, on any stream.
         scan_kernel[blocks, threads](*tables, tiling.size, tiling.tiles, window, settings, tally)

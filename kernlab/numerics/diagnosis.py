@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,12 @@ from kernlab.numerics.histograms import map_axes
 from kernlab.numerics.tolerances import automatic
 
 _LONGEST_SHIFT = 128
-_NARROWER = [FORMATS[name] for name in ("float8_e4m3fn", "bfloat16", "float16", "float32")]
+# A type, its unit roundoff, and the range of RMS errors, in those units, that computing in it leaves.
+_NOISE_LEVELS = (
+    ("tf32 or float16", FORMATS["float16"].unit, 0.02, 2.5),
+    ("bfloat16", FORMATS["bfloat16"].unit, 0.3, 2.5),
+    ("float32", FORMATS["float32"].unit, 0.02, 64),
+)
 
 
 def diagnose(evidence: Evidence) -> tuple[Finding, ...]:
@@ -73,19 +79,19 @@ def _transposed(sample: Sample) -> Finding | None:
 
 
 def _swapped(sample: Sample) -> Finding | None:
-    evidence, shape = sample.evidence, sample.evidence.found.shape
-    for axis, span in enumerate(evidence.box):
-        if len(span) < 2 or evidence.found.mismatches * len(span) > 2 * volume(evidence.box):
+    """The first and the last slice of the box of mismatches."""
+    evidence, box, rank = sample.evidence, sample.evidence.box, len(sample.region)
+    for axis, span in enumerate(box):
+        if (
+            len(span) < 2
+            or evidence.found.mismatches * len(span) > 2 * volume(box)
+            or volume(box) < 4 * len(span)
+        ):
             continue
-        end = Sample(evidence, replaced(evidence.box, axis, span[:1]), 16)
-        other = replaced(end.index, axis, span[-1])
-        there = evidence.read(evidence.out, other)
-        if end.out.size >= 4 and end.explained_by(evidence.read(evidence.ref, other)):
-            if rms((there - end.ref) / end.scale) < 0.2 * end.error:
-                lines = {len(shape) - 1: "Columns", len(shape) - 2: "Rows"}.get(
-                    axis, f"Along axis {axis}, slices"
-                )
-                return Finding("swapped", f"{lines} {span[0]} and {span[-1]} are swapped.")
+        ends = [Sample(evidence, replaced(box, axis, end), 16) for end in (span[:1], span[-1:])]
+        if ends[0].explained_by(ends[1].ref) and ends[1].explained_by(ends[0].ref):
+            lines = {rank - 1: "Columns", rank - 2: "Rows"}.get(axis, f"Along axis {axis}, slices")
+            return Finding("swapped", f"{lines} {span[0]} and {span[-1]} are swapped.")
     return None
 
 
@@ -98,7 +104,7 @@ def _shifted(sample: Sample) -> Finding | None:
     index = np.broadcast_arrays(*sample.index)
     probes = [each[picks][:, None] for each in index]
 
-    def moved(index: list, axis: int | None, by: np.ndarray) -> np.ndarray:
+    def moved(index: Any, axis: int | None, by: np.ndarray) -> np.ndarray:
         if axis is None:
             flat = (np.ravel_multi_index(index, shape) - by) % math.prod(shape)
             return evidence.read(evidence.ref, np.unravel_index(flat, shape))
@@ -138,8 +144,8 @@ def _truncated(sample: Sample) -> Finding | None:
         return None
     return Finding(
         "truncated",
-        f"The output is truncated to {hints.out}, not rounded to nearest: it is never larger in size than "
-        f"the reference, and {-steps.mean():.2f} ulp smaller on average.",
+        f"The output is truncated to {hints.out}, not rounded to nearest: it is hardly ever larger in size "
+        f"than the reference, and {-steps.mean():.2f} ulp smaller on average.",
     )
 
 
@@ -172,24 +178,27 @@ def _missing_terms(sample: Sample) -> Finding | None:
             run: sign * a[:, slice(*run)] @ b[:, slice(*run)].T for run in sorted(runs) if run[0] < run[1]
         }
         best = min(guesses, key=lambda run: rms(sample.errors - guesses[run]), default=None)
-        if best and sample.explained_by(sample.ref + guesses[best] * sample.scale):
-            first, length = best[0], best[1] - best[0]
-            terms = f"The product for k = {first} is" if length == 1 else ""
-            terms = terms or f"The {length:,} products for k = {first} to {best[1] - 1} are"
-            last = " (the last of them)" if best[1] == operands.length else ""
-            return Finding("missing_k", f"{terms} {verb} the sums of {operands.length:,}{last}.")
+        if best and sample.explained_by(predicted := sample.ref + guesses[best] * sample.scale):
+            # With positive inputs, any long run is nearly a fixed share of the whole.
+            if sample.residue(predicted) > sample.residue(sample.factor * sample.ref):
+                continue
+            return Finding("missing_k", _describe_terms(range(*best), operands.length, verb))
     return None
+
+
+def _describe_terms(run: range, length: int, verb: str) -> str:
+    end = "last " if run.stop == length else ""
+    if len(run) == 1:
+        return f"The {end}product, k = {run[0]}, is {verb} each sum of {length:,}."
+    return f"The {end}{len(run):,} products, k = {run[0]} to {run[-1]}, are {verb} each sum of {length:,}."
 
 
 def _scaled(sample: Sample) -> Finding | None:
     hints = sample.evidence.hints
-    if (sample.out == sample.out.flat[0]).all() and (sample.ref != sample.ref.flat[0]).any():
-        return None
     # A long sum in an accumulator that truncates is a little too small, too.
     natural = automatic(replace(hints, accumulations=hints.accumulations or 1 << 14))
     allowed = natural.relative + natural.rounding / 2
-    refs, weights = sample.ref / sample.scale, sample.finite / sample.scale
-    factor = 1 + np.vdot(refs, sample.errors) / np.vdot(refs, refs)
+    factor, weights = sample.factor, sample.finite / sample.scale
     offset = np.vdot(weights, sample.errors) / np.vdot(weights, weights)
     guesses = []
     if abs(factor - 1) > allowed and abs(factor) > 1e-30:
@@ -202,47 +211,39 @@ def _scaled(sample: Sample) -> Finding | None:
     if np.iscomplexobj(sample.ref):
         guesses.append((sample.ref.conj(), Finding("conjugated", "The output is the reference's conjugate.")))
     predicted, finding = min(guesses, key=lambda guess: sample.residue(guess[0]), default=(None, None))
-    return finding if predicted is not None and sample.explained_by(predicted) else None
+    # A sum that has stalled is nearly constant, and only by chance a multiple of a flat reference.
+    if predicted is None or sample.residue(sample.out.mean()) < 0.8 * sample.residue(predicted):
+        return None
+    return finding if sample.explained_by(predicted) else None
 
 
 def _narrower(sample: Sample) -> Finding | None:
-    hints, out = sample.evidence.hints, sample.evidence.found.format
-    if out.exact or np.count_nonzero(sample.out) < 32 or sample.region is not sample.evidence.everything:
+    evidence, hints, out = sample.evidence, sample.evidence.hints, sample.evidence.found.format
+    everywhere = sample.region is evidence.everything and not any(regions.confined(evidence))
+    if out.exact or not everywhere or np.count_nonzero(sample.out) < 32:
         return None
     promised = max(hints.coarsest, hints.narrowed or out, hints.acc or out, key=lambda each: each.unit)
-    for format in _NARROWER:
-        if format.unit > promised.unit and sample.error < 16 * format.unit:
-            fits = [(format.round(each.real) == each.real).all() for each in (sample.out, sample.ref)]
-            if fits == [True, False]:
-                return Finding(
-                    "narrow", f"Every value fits in {format}: the result passed through that type."
-                )
+    for name in ("float8_e4m3fn", "bfloat16", "float16", "float32"):
+        format = FORMATS[name]
+        fits = [(format.round(each.real) == each.real).all() for each in (sample.out, sample.ref)]
+        if fits == [True, False] and promised.unit < format.unit and sample.error < 16 * format.unit:
+            return Finding("narrow", f"Every value fits in {format}: the result passed through that type.")
     if not _is_noise(sample):
         return None
-    for format, names in (
-        (_NARROWER[1], "bfloat16"),
-        (_NARROWER[2], "tf32 or float16"),
-        (_NARROWER[3], "float32"),
-    ):
-        if (
-            format.unit > 4 * promised.unit
-            and 0.02 < sample.error / format.unit < (2.5, 64)[format.bits > 16]
-        ):
-            if format is not _NARROWER[1] or sample.error > 2.5 * _NARROWER[2].unit:
-                return Finding(
-                    "narrow",
-                    f"The errors look like rounding noise of {show(sample.error)} times the typical value: "
-                    f"that is the accuracy of {names}, not of {promised}.",
-                )
-    most = out.unit * math.sqrt(hints.accumulations or 4096)
-    if promised is out and out.bits == 16 and not hints.acc and 1.3 * sample.noise < sample.error < most:
-        if hints.accumulations or sample.error > 3 * sample.noise:
-            return Finding(
-                "narrow",
-                f"The errors look like rounding noise, {sample.error / sample.noise:.1f} times that of one "
-                f"rounding: partial results are probably kept in {out}. If that is meant, declare it with "
-                "acc_dtype= or roundings=.",
-            )
+    for words, unit, least, most in _NOISE_LEVELS:
+        if unit > 4 * promised.unit and least < sample.error / unit <= most:
+            level = f"The errors look like rounding noise of {show(sample.error)} times the typical value"
+            return Finding("narrow", f"{level}: that is the accuracy of {words}, not of {promised}.")
+    # Without the length of the sums, a few roundings are allowed for, and the range is a guess.
+    least, length = (1.3, hints.accumulations) if hints.accumulations else (3, 4096)
+    plausible = least * sample.noise < sample.error < out.unit * math.sqrt(length)
+    if plausible and promised is out and out.bits == 16 and not hints.acc:
+        return Finding(
+            "narrow",
+            f"The errors look like rounding noise, {sample.error / sample.noise:.1f} times that of one "
+            f"rounding: partial results are probably kept in {out}. If that is meant, declare it with "
+            "acc_dtype= or roundings=.",
+        )
     return None
 
 

@@ -96,6 +96,12 @@ class Sample:
         gaps = [each.part.ulp(sizes) * (not each.exact) for each in (hints.out, hints.ref)]
         return rms(np.hypot(*gaps) / self.scale) / math.sqrt(12)
 
+    @cached_property
+    def factor(self) -> Any:
+        """The multiple of the reference that is nearest to the output."""
+        refs = self.ref / self.scale
+        return 1 + np.vdot(refs, self.errors) / np.vdot(refs, refs)
+
     def residue(self, predicted: np.ndarray) -> float:
         return rms(np.where(self.finite, self.out - predicted, 0) / self.scale)
 

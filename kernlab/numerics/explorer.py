@@ -74,8 +74,10 @@ class ErrorView(Explorer):
             slider.min = max(-307, math.floor(math.log10(min(low, value / 10) if value else low)))
             slider.max = min(308, math.ceil(math.log10(max(high, value))))
             slider.value = (float(f"{value:.2g}") if tolerance.rule == "auto" else value) or 10.0**slider.min
-        tone, word = ("good", "PASS") if comparison.passed else ("bad", "FAIL")
-        verdict = Note(f"{comparison.summary}.", tone, word, detail=f"Tolerance: {tolerance.text}.")  # type: ignore[arg-type]
+        report = comparison._report()
+        verdict = Note(
+            f"{report.headline}.", report.tone, report.label, detail=f"Tolerance: {tolerance.text}."
+        )
         self.verdict.value = fragment(verdict, *notes(comparison, comparison._findings))
 
     def _paint(self) -> None:

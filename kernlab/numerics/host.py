@@ -16,7 +16,7 @@ from kernlab.numerics.scale import LARGEST, high_word, local_scale, signed_level
 from kernlab.numerics.tiling import Code, Rule, Tally, Tiling
 
 _MOST_THREADS = 8  # Memory is the limit by then, and each thread holds 4 MB.
-_ELEMENTS_PER_TASK = 1 << 19
+_SHORTEST_TASK, _LONGEST_TASK = 1 << 17, 1 << 19  # In elements.
 # Binning costs as much as all the rest, so of twice this many elements or more, about this many are binned.
 _COUNTED = 1 << 21
 # The rows of the buffer for one run of elements, which stays in the first-level cache.
@@ -68,10 +68,16 @@ def _read(sources: Any, source: int, axes: Any, block: Any, count: int, into: An
 
 
 @inlined
+def _rows_per_run(width: int) -> int:
+    """Only a tile that spans whole rows can be this narrow, so a run's flat indices are consecutive."""
+    return t.TILE_WIDTH // width if width < t.TILE_WIDTH // 2 else 1
+
+
+@inlined
 def _run_at(tile: Any, line: int, most: int, present: int) -> tuple[Any, int]:
     """One row of a tile, or up to `most` short ones: their block, and their number of elements."""
     top, _, left, width = tile
-    lines = min(max(t.TILE_WIDTH // width, 1), most)
+    lines = min(_rows_per_run(width), most)
     return (top + line, lines, left, width), min(lines * width, present - line * width)
 
 
@@ -80,7 +86,7 @@ def _find_scale(
     sources: Any, axes: Any, tile: Any, present: int, rule: Any, run: Any, levels: Any, scratch: Any
 ) -> None:
     _, height, _, width = tile
-    for line in range(0, height, max(t.TILE_WIDTH // width, 1)):
+    for line in range(0, height, _rows_per_run(width)):
         block, count = _run_at(tile, line, height - line, present)
         later = block[0] + 4 * block[1], block[2]
         _read(sources, np.int64(t.REF), axes, block, count, run[_REF], later)
@@ -142,12 +148,16 @@ def _judge(
 
 
 @inner
-def _count(run: Any, count: int, bins: Any, joint: Any, ratios: Any) -> None:
+def _count(run: Any, count: int, bins: Any, joint: Any, ratios: Any, span: Any) -> None:
+    least, most = bits(span[0]), bits(span[1])
     # Neighbours go to different counters where they can, so that one increment need not wait for the last.
     for at in range(count):
         error = run[_ERROR, at]
+        least = min(least, bits(error if error > 0 else math.inf))
+        most = max(most, bits(error) if error < math.inf else 0)
         bins[0, at] = element.joint_bin(error, abs(run[_REF, at])) if error > 0 else at & (t.QUOTIENTS - 1)
         bins[1, at] = element.ratio_bin(run[_RATIO, at]) + t.RATIOS * (at & (t.RATIO_COPIES - 1))
+    span[0], span[1] = from_bits(least), from_bits(most)
     for at in range(count):
         joint[bins[0, at]] += 1
         ratios[bins[1, at]] += 1
@@ -254,7 +264,7 @@ def _scan_run(
     elif in_full or turn or not scratch.seen[-1, 0]:
         table = 0 if in_full else 1
         scratch.seen[-1, 0] += table
-        _count(run, count, scratch.bins, tally.joint[table], tally.ratios[table])
+        _count(run, count, scratch.bins, tally.joint[table], tally.ratios[table], tally.span)
     start = block[0] * axes[-1, 0] + block[2]
     if _outranks(peak, start, tally.worst, t.WORST - 1):
         _rank(run, count, scale, start, rule, tally.worst)
@@ -267,6 +277,7 @@ def _scan_tiles(
     first: int, stop: int, sources: Any, axes: Any, size: int, rule: Any, tally: Any, scratch: Any
 ) -> None:
     run, (_, _, row_factors, column_factors) = scratch.run, scratch.scale
+    share = 2.0**32 * _COUNTED / size  # Of the values of a 32-bit hash.
     for number in range(first, stop):
         top, height, left, width = bounds = tile_bounds(axes, size, number)
         next_top, _, next_left, _ = tile_bounds(axes, size, number + 1)
@@ -294,7 +305,7 @@ def _scan_tiles(
                         part[at] = row_factors[line + each] * column_factors[at]
             elif rule.scaled > 0:
                 _read(sources, np.int64(t.SPREAD), axes, block, count, scales, soon)
-            turn = ((number * t.TILE_HEIGHT + line) * 0x9E3779B9 & 0xFFFFFFFF) < 2.0**32 * _COUNTED / size
+            turn = ((number * t.TILE_HEIGHT + line) * 0x9E3779B9 & 0xFFFFFFFF) < share
             _scan_run(axes, block, count, (factor, scales), rule, tally, scratch, turn)
             line, filled = line + lines, max(filled, count)
             if line == band_end:
@@ -324,7 +335,7 @@ def scan(tiling: Tiling, out: Any, ref: Any, spread: Any, rule: Rule) -> list[Ta
     """Judge every element. Each thread returns a tally of its own."""
     sources = tiling.sources([each for each in (out, ref, spread) if each is not None])
     tiles = tiling.tiles
-    step = max(1, _ELEMENTS_PER_TASK * tiles // tiling.size)
+    step = max(1, min(_LONGEST_TASK, max(tiling.size // 8, _SHORTEST_TASK)) * tiles // tiling.size)
     starts = iter(range(0, tiles, step))
 
     def work() -> Tally:

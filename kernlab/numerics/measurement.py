@@ -1,7 +1,7 @@
 """One pass over two arrays, and everything that is kept from it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from kernlab.numerics import tiling as t
-from kernlab.numerics.arrays import format_of, spaced, take, widen
+from kernlab.numerics.arrays import format_of, layout_of, library_of, spaced, take, widen
 from kernlab.numerics.formats import FORMATS, Format
 from kernlab.numerics.tolerances import Tolerance
 
 _SURVEYED = 512
+_REORDERED = 1 << 20
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -98,6 +99,43 @@ class Measurement:
 
 def measure(scan: Any, out: Any, ref: Any, tolerance: Tolerance, equal_nan: bool, spread: Any) -> Measurement:
     """Judge `out` against `ref`. `scan` is the host's or the device's."""
+    order = _memory_order(ref) if spread is None else None
+    if order is None:
+        return _measure(scan, out, ref, tolerance, equal_nan, spread)
+    out, ref = (
+        each.permute(order) if library_of(each) == "torch" else each.transpose(order) for each in (out, ref)
+    )
+    found, back = _measure(scan, out, ref, tolerance, equal_nan, None), np.argsort(order).tolist()
+    shape, index = (
+        tuple(found.shape[axis] for axis in back),
+        np.unravel_index(found.worst_places, found.shape),
+    )
+    return replace(
+        found,
+        shape=shape,
+        cell_lengths=tuple(found.cell_lengths[axis] for axis in back),
+        cell_peaks=found.cell_peaks.transpose(back),
+        cell_failures=found.cell_failures.transpose(back),
+        box=found.box[back],
+        worst_places=np.ravel_multi_index(tuple(index[axis] for axis in back), shape),
+    )
+
+
+def _memory_order(ref: Any) -> list[int] | None:
+    """For a large array that is transposed or channels-last, the order of axes that is far faster to read."""
+    if math.prod(ref.shape) < _REORDERED:
+        return None
+    strides = [abs(step) or math.inf for step in layout_of(ref)[1]]
+    axes = [axis for axis, length in enumerate(ref.shape) if length > 1]
+    innermost = min(reversed(axes), key=strides.__getitem__)
+    if innermost == axes[-1] or ref.shape[innermost] < 32:
+        return None
+    return sorted(range(ref.ndim), key=lambda axis: -strides[axis])
+
+
+def _measure(
+    scan: Any, out: Any, ref: Any, tolerance: Tolerance, equal_nan: bool, spread: Any
+) -> Measurement:
     shape, formats = tuple(out.shape), (format_of(out), format_of(ref))
     tiling = t.tiling_of(shape)
     sample = widen(_at(ref, spaced(_SURVEYED, tiling.size)))
@@ -109,8 +147,8 @@ def measure(scan: Any, out: Any, ref: Any, tolerance: Tolerance, equal_nan: bool
 
     totals, maxima = merged("totals"), merged("maxima", np.maximum)
     if equal_nan and totals[t.OUT_NANS] == tiling.size:  # Nothing but NaNs is never a result.
-        return measure(scan, out, ref, tolerance, False, spread)
-    used = np.flatnonzero(reduce(np.logical_or, (row != 0 for tally in tallies for row in tally.joint)))
+        return _measure(scan, out, ref, tolerance, False, spread)
+    used = reduce(np.union1d, map(t.bins_in_use, tallies))
     joint = reduce(np.add, (tally.joint[:, used] for tally in tallies))
     ratio_counts = merged("ratios").reshape(len(joint), -1, t.RATIOS).sum(1)
     box = merged("box", lambda a, b: np.stack([np.minimum(a, b)[:, 0], np.maximum(a, b)[:, 1]], 1))
@@ -180,7 +218,9 @@ def _rule(
     if 1 < filled < len(ordered) and ordered[0] < min(-9900, -64 * max(-ordered[filled], ordered[-1])):
         ceiling, ordered = -ordered[0], ordered[filled:]
     rule = t.Rule(
-        *map(float, (tolerance.relative, tolerance.scaled, tolerance.absolute)),
+        relative=float(tolerance.relative),
+        scaled=float(tolerance.scaled),
+        absolute=float(tolerance.absolute),
         rounding=float(tolerance.rounding),
         least_normal=2.0**out.min_exponent,
         usual=_median(ordered[ordered > 0]),

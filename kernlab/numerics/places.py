@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kernlab.numerics.machine import inner
+from kernlab.numerics.machine import inlined, inner
 from kernlab.numerics.tiling import ADDRESS, FLAT, ITEMSIZE, STRIDES, TILE_HEIGHT, TILE_WIDTH
 
 
@@ -19,7 +19,7 @@ def tile_bounds(axes: Any, size: int, tile: int) -> tuple[int, int, int, int]:
     return top, rows // down + (1 if band < rows % down else 0), left, right - left
 
 
-@inner
+@inlined
 def locate(sources: Any, source: int, axes: Any, row: int, column: int) -> int:
     """The address of an element."""
     last = len(axes) - 1

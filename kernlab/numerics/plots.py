@@ -22,9 +22,8 @@ _WIDEST = 72  # Octaves. Smaller errors join the first bar.
 _MOST_CELLS = 128  # Along an axis of the map, so that each is at least two pixels wide.
 _MARKED = 8
 # Error over tolerance from 1/1000 to 1000. Passing is a translucent blue; failing is opaque.
-_COLOURS = LinearSegmentedColormap.from_list(
-    "errors", [(0, to_rgba(BLUE, 0.04)), (0.5, to_rgba(BLUE, 0.5)), (0.5, ORANGE), (0.75, RED), (1, RED)]
-)
+_STOPS: Any = [(0, to_rgba(BLUE, 0.04)), (0.5, to_rgba(BLUE, 0.5)), (0.5, ORANGE), (0.75, RED), (1, RED)]
+_COLOURS = LinearSegmentedColormap.from_list("errors", _STOPS)
 
 
 def _power_of_ten(power: float, _: Any = None) -> str:
@@ -47,7 +46,7 @@ class Histogram:
         halves = np.array([gap / 4, *[0.44] * (last - first + 1), gap / 4])
         self.edges = np.stack([centres - halves, centres + halves], 1).ravel()
         self.counts = np.array([zeros, *np.bincount(self.slots, counts, last - first + 1), self.unmatched])
-        look = {"baseline": _FLOOR, "fill": True, "linewidth": 0}
+        look: dict[str, Any] = {"baseline": _FLOOR, "fill": True, "linewidth": 0}
         self.passing = ax.stairs(self._heights(self.counts), self.edges, color=BLUE, **look)
         self.failing = ax.stairs(self._heights(0 * self.counts), self.edges, color=RED, **look)
         self.marker = ax.axvline(

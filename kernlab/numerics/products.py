@@ -54,7 +54,9 @@ class Operands:
     def spread(self) -> Any:
         """For each element, the root of the sum of its squared products: the size of its running sums."""
         xp = np if isinstance(self.a, np.ndarray) else sys.modules[str(library_of(self.a))]
-        wide = any(each.part.name == "float64" for each in self.formats)
+        # Where float64 costs next to nothing, it keeps the report the same under every BLAS.
+        wide = math.prod(self.shape) * self.length < 1 << 26 and self.length <= 1024
+        wide = wide or any(each.part.name == "float64" for each in self.formats)
         squares, peaks = [], []
         for operand, axis in ((self.a, -1), (self.b, -2)):
             sizes = _sizes(operand, xp, xp.float64 if wide else xp.float32)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from kernlab.display.blocks import Column, Details, Facts, Note, Notes, Report, Table
+from kernlab.display.blocks import Block, Column, Details, Facts, Note, Notes, Report, Table
 from kernlab.display.text import count, percent
+from kernlab.display.theme import Tone
 from kernlab.numerics.evidence import Finding
 from kernlab.numerics.measurement import Measurement
 
@@ -90,11 +91,11 @@ def report(found: Measurement, findings: Sequence[Finding], full: bool) -> Repor
         "infinities": found.inf_count or None,
     }
     table = _worst_table(found, 10 if full else 5) if erred else None
-    blocks = [
+    blocks: list[Block | None] = [
         Notes(notes(found, findings)),
         Facts(facts),
         Details("Largest errors for their tolerance", [table], open=full) if found.passed else table,
         Notes([f"Tolerance: {found.tolerance.text}."]),
     ]
-    label, tone = ("PASS", "good") if found.passed else ("FAIL", "bad")
-    return Report(label, "warn" if found.passed and cautions(found) else tone, summary(found), blocks)  # type: ignore[arg-type]
+    tone: Tone = "bad" if not found.passed else "warn" if cautions(found) else "good"
+    return Report("PASS" if found.passed else "FAIL", tone, summary(found), blocks)

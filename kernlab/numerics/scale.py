@@ -90,7 +90,7 @@ def _gather(tile: Any, height: int, width: int, stride: int, noise: Any, rows: A
         for column in range(width):
             level = level_at(tile, row, column)
             total, count = int32(total + abs(level)), int32(count + (level != 0))
-        rows[LEVEL, row] = int32(total / max(count, 1))
+        rows[LEVEL, row] = int32(total / max(float(count), 1.0))
     for column in range(lane(), width, lanes()):
         columns[LEVEL, column] = columns[COUNT, column] = columns[SQUARES, column] = 0
     sync()
@@ -144,7 +144,7 @@ def _fit_columns(width: int, any_positive: bool, columns: Any, factors: Any) -> 
 @inner
 def _measure_row(
     tile: Any, row: int, width: int, columns: Any, guess: Any, below: Any
-) -> tuple[int, int, int]:
+) -> tuple[Any, Any, Any]:
     """Of a row's values under a level, less their columns' levels: the RMS, the largest and the count.
 
     The squares are summed in fixed point, against a `guess` at a level somewhat above the largest.
@@ -170,7 +170,7 @@ def _measure_row(
 
 
 @inner
-def _quartile(which: int, height: int, rows: Any) -> int:
+def _quartile(which: int, height: int, rows: Any) -> Any:
     """A quartile of a few rows' levels, rounded down; 0 if there are too few to outvote one."""
     step = (height + 8) // 9
     rank = (height - 1) // step * which // 4
@@ -180,7 +180,7 @@ def _quartile(which: int, height: int, rows: Any) -> int:
             smaller += rows[SQUARES, other] < rows[SQUARES, row]
             equal += rows[SQUARES, other] == rows[SQUARES, row]
         if smaller <= rank < smaller + equal:
-            return np.int64(rows[SQUARES, row])  # type: ignore[return-value]
+            return np.int64(rows[SQUARES, row])
     return 0
 
 

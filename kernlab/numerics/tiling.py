@@ -13,7 +13,7 @@ from kernlab.numerics.formats import FORMATS
 
 TILE_HEIGHT, TILE_WIDTH = 64, 512
 WIDEST_TILE = TILE_WIDTH + 32  # Edges fall on multiples of 32.
-MAP_CELLS = 1 << 16
+_MAP_CELLS = (1 << 12, 1 << 14, 1 << 16)  # For one axis, for two, and for more.
 WORST = 10
 
 # The joint histogram has a row for each exponent of a float64 error, and QUOTIENTS columns.
@@ -63,6 +63,7 @@ class Tally(NamedTuple):
     maxima: np.ndarray
     joint: np.ndarray  # Counts of the elements binned in full; perhaps a second row for a sample of the rest.
     ratios: np.ndarray
+    span: np.ndarray  # Binned errors other than 0 and infinity lie between these two.
     cell_peaks: np.ndarray  # The largest error over tolerance in each cell of the map.
     cell_failures: np.ndarray
     box: np.ndarray  # For each axis of the tiling, the lowest and the highest index of a mismatch.
@@ -91,6 +92,7 @@ class Tiling:
             maxima=np.zeros(ULPS + 1),
             joint=np.zeros((1 + sampled, ERRORS * QUOTIENTS), np.int64),
             ratios=np.zeros((1 + sampled, RATIO_COPIES * RATIOS), np.int64),
+            span=np.array([math.inf, 0.0]),
             cell_peaks=np.zeros(cells),
             cell_failures=np.zeros(cells, np.int64),
             box=np.array([[self.size, -1]] * (len(self.axes) + 1), np.int64),
@@ -132,12 +134,20 @@ class Tiling:
         return np.array([(first, last + 1) for first, last in ends], np.int64)
 
 
+def bins_in_use(tally: Tally) -> np.ndarray:
+    """The bins of the joint histogram that have a count. Most of its pages need never be touched."""
+    low, high = np.clip((tally.span.view(np.int64) >> 52) + np.array([0, 2]), 1, ERRORS - 1).tolist()
+    spans = np.array([[0, 1], [low, high], [ERRORS - 1, ERRORS]]) * QUOTIENTS
+    return np.concatenate([np.flatnonzero(tally.joint[:, a:b].any(0)) + a for a, b in spans.tolist()])
+
+
 @lru_cache(maxsize=256)
 def tiling_of(shape: tuple[int, ...]) -> Tiling:
     size = math.prod(shape)
     # Halve the axis with the most cells until the map is small. Cells then line up with kernels' tiles.
     cell_lengths, counts = [1] * len(shape), list(shape)
-    while math.prod(counts) > (MAP_CELLS if size > max(shape, default=1) else MAP_CELLS >> 4):
+    most = _MAP_CELLS[min(max(sum(length > 1 for length in shape), 1), 3) - 1]
+    while math.prod(counts) > most:
         longest = counts.index(max(counts))
         cell_lengths[longest] *= 2
         counts[longest] = -(-shape[longest] // cell_lengths[longest])

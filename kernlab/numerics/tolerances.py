@@ -85,11 +85,11 @@ class Hints:
     def narrowed(self) -> Format | None:
         """The compute type, if the kernel rounds its inputs to it and the reference does not."""
         compute = self.compute
-        if compute is None:
+        if compute is None or compute.exact:
             return None
         if self.operands:
-            finest = min(each.unit or _FLOAT64.unit * (each.bits > 8) or 1.0 for each in self.operands)
-            return compute if compute.unit > finest else None
+            digits = max(each.bits if each.exact else each.fraction_bits + 1 for each in self.operands)
+            return compute if compute.fraction_bits + 1 < digits else None
         # Inputs of 8 bits or fewer are quantised beforehand, for the kernel and the reference alike.
         return compute if compute.part.bits >= 16 and compute.unit > self.out.unit else None
 

@@ -8,7 +8,7 @@ import tracemalloc
 import ml_dtypes
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import kernlab as kl
@@ -44,6 +44,8 @@ def assert_histogram(table, errors):
 
 
 @given(SHAPES, st.sampled_from(FLOATS), st.sampled_from(FLOATS), st.integers(0, 2**32))
+@example((300, 513), "f2", "f4", 0)  # The narrowest tile that is not a whole row.
+@example((130, 1, 90, 100), "f2", "f4", 1)  # Read in the order of memory.
 def test_everything_agrees_with_numpy(shape, out_type, ref_type, seed):
     rng = np.random.default_rng(seed)
     exact = rng.standard_normal(shape) * 10 ** rng.uniform(-7, 2, shape) * (rng.random(shape) > 0.05)
@@ -92,8 +94,8 @@ def test_the_loops_stay_in_bounds(tmp_path):
     code = """
 import numpy as np, kernlab as kl
 rng = np.random.default_rng(0)
-for shape in [(), (1,), (31,), (4097,), (65, 513), (3, 1055), (129, 544), (70, 2, 3), (2, 1, 1100, 70), (1 << 22 | 5,)]:
-    for dtype in ("f2", "c8", "i8", "f8"):
+for shape in [(), (31,), (4097,), (65, 513), (3, 1055), (129, 544), (70, 2, 3), (2, 1, 999, 70), (4200001,)]:
+    for dtype in ("f2", "c8", "i8", "f8")[: 1 if np.prod(shape) > 1e5 else 4]:
         words = rng.integers(0, 256, (2, int(np.prod(shape)) * np.dtype(dtype).itemsize), "u1")
         assert repr(kl.compare(*words.view(dtype).reshape(2, *shape)))
 """

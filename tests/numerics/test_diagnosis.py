@@ -126,10 +126,10 @@ def test_narrower_types(narrow, words):
 @pytest.mark.parametrize(
     ("weights", "words"),
     [
-        ({0: 0}, "k = 0 is missing"),
-        (dict.fromkeys(range(992, 1000), 0), "k = 992 to 999 are missing"),
-        (dict.fromkeys(range(256, 512), 0), "k = 256 to 511 are missing"),
-        (dict.fromkeys(range(64, 96), 2), "k = 64 to 95 are added twice"),
+        ({0: 0}, "k = 0, is missing"),
+        (dict.fromkeys(range(992, 1000), 0), "k = 992 to 999, are missing"),
+        (dict.fromkeys(range(256, 512), 0), "k = 256 to 511, are missing"),
+        (dict.fromkeys(range(64, 96), 2), "k = 64 to 95, are added twice"),
     ],
 )
 @pytest.mark.parametrize("draw", ["standard_normal", "random"])
