@@ -232,11 +232,13 @@ class Explanation(Answer):
 
     def _report(self, full: bool = False) -> Report:
         frame = self.frame.sort_values(["share_of_roof", "share_of_peak", "tflops"], kind="stable")
-        if frame["tflops"].isna().all():
-            return Report("NO RESULT", "muted", "No problem has both a valid time and a stated shape")
+        if frame["m"].isna().all():
+            return Report("NO RESULT", "muted", "No problem has a stated shape")
         slowest, label = frame.iloc[0], problem_labels(frame, 1)[0]
         headline = f"{label} is the slowest, at {show(slowest['tflops'])} TFLOP/s"
-        if slowest["share_of_roof"] > 1:
+        if pd.isna(slowest["tflops"]):
+            headline = "No problem has a valid time, so only the shapes are judged"
+        elif slowest["share_of_roof"] > 1:
             headline = f"{label} runs at {percent(slowest['share_of_roof'])} of its roof"
         elif pd.notna(slowest["share_of_roof"]):
             headline = f"{label} is furthest from its roof, at {percent(slowest['share_of_roof'])}"
@@ -256,7 +258,12 @@ class Explanation(Answer):
             f"No peak is known for the device and type of {count(blind, 'problem')}.",
             detail="read_gemm takes device= and dtype= for a file without them. See kl.gpus().",
         )
-        table = problem_table(frame, [RATE, *shares, Column("why", width=400)], full)
+        roof = Column("roof_tflops", "roof,\u00a0TFLOP/s")
+        table = problem_table(
+            frame,
+            [RATE, *shares, *[roof] * bool(frame["tflops"].isna().all()), Column("why", width=400)],
+            full,
+        )
         return Report(
             count(len(frame), "problem"), "info", headline, [Facts(facts), table, Notes([note] * bool(blind))]
         )

@@ -59,6 +59,9 @@ def explain(grid: Grid, cells: np.ndarray) -> pd.DataFrame:
     """A row for each problem, about its entry in `cells`. `GemmSweep.explain` lists the columns."""
     table = grid.describe(cells)
     rows = at(grid.row, cells, NONE)
+    # A shape can be judged before it is timed, if only one row speaks of it.
+    alone = np.flatnonzero((np.bincount(grid.tried) == 1)[grid.tried] & (grid.candidates == 0)[grid.tried])
+    rows[grid.tried[alone]] = alone
     wanted = {*_OTHER_COLUMNS, *(name for pair in _TILE_COLUMNS for name in pair)}
     own = {
         name.lower(): column.array.take(rows, allow_fill=True)
@@ -159,8 +162,6 @@ def _is_row_major(layout: str | None, position: int) -> bool | None:
 
 
 def _why(row: Any) -> str | None:
-    if math.isnan(row.time_ms):
-        return "No valid result."
     causes = ["Too good: above the peak, or in narrower arithmetic"] if row.too_good else []
     if not is_missing(row.aligned) and not row.aligned:
         pads = [
@@ -190,6 +191,10 @@ def _why(row: Any) -> str | None:
         causes.append(f"Memory-bound: bandwidth allows {percent(row.roof_tflops / row.peak_tflops)} of peak")
     if row.time_ms < _LAUNCH_MS and not row.share_of_roof >= _NEAR_ROOF and not is_missing(row.bound):
         causes.append("So short that the launch itself may dominate")
+    if not causes and math.isnan(row.time_ms):
+        causes.append(
+            "No valid time" + ", and nothing in the shape stands in the way" * (row.bound == "compute")
+        )
     if not causes and not math.isnan(row.share_of_roof):
         near = row.share_of_roof >= _NEAR_ROOF
         causes.append(

@@ -81,6 +81,8 @@ def _headline(frame: pd.DataFrame, files: int) -> str:
     if (shares == 1).all():
         is_estimate = bool((frame["reg_source"] == "estimate").any())
         return f"All {scope} have {'an estimated ' * is_estimate}100% occupancy"
+    if shares.min() == 1:
+        return f"Of {scope}, those on a known architecture have full occupancy"
     return f"Of {scope}, {short_name(lowest['demangled'])} {state(lowest, 'has the lowest occupancy: {}')}"
 
 

@@ -178,6 +178,12 @@ def test_roofline_by_hand():
     assert row.bound == "memory" and "Memory-bound" in row.why
 
 
+def test_a_shape_is_explained_before_it_is_timed():
+    explained = one(m=136, n=128 * 55, k=4099, tile="128x128", time_ms=None).explain()
+    assert explained.frame.blocks[0] == 110 and explained.frame.share_of_roof.isna().all()
+    assert "pad k to 4104" in repr(explained)
+
+
 def test_quantisation_by_hand():
     row = one(m=136, n=128 * 55, k=4096, tile="128x128").explain().frame.iloc[0]
     assert (row.blocks, row.tile_efficiency) == (110, 136 / 256)
