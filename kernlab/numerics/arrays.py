@@ -85,11 +85,8 @@ def widen(array: np.ndarray) -> np.ndarray:
 
 def addressable(array: np.ndarray) -> np.ndarray:
     """`array`, or a copy if its elements are not in this machine's byte order at whole strides."""
-    if (
-        array.dtype.isnative
-        and array.flags.aligned
-        and not any(step % array.itemsize for step in array.strides)
-    ):
+    size = format_of(array).dtype.itemsize
+    if array.dtype.isnative and array.flags.aligned and not any(step % size for step in array.strides):
         return array
     return array.astype(array.dtype.newbyteorder("="), order="C")
 

@@ -174,16 +174,13 @@ def compare(
     equal_nan: let NaNs in the same places match, unless there is nothing else.
     """
     scan, out, ref = _placed(out, ref)
+    accumulations = None if accumulations is None else positive("accumulations", accumulations)
     product = _product(operands, accumulations, ref)
     hints = Hints(
         format_of(out),
         format_of(ref),
         math.prod(out.shape),
-        product.length
-        if product
-        else None
-        if accumulations is None
-        else positive("accumulations", accumulations),
+        product.length if product else accumulations,
         product.formats if product else (),
         None if compute_dtype is None else get_format(compute_dtype).part,
         None if acc_dtype is None else get_format(acc_dtype).part,
@@ -222,9 +219,7 @@ def _placed(out: Any, ref: Any) -> tuple[Any, Any, Any]:
     if scan:
         out, ref = (plain_tensor(each) if library_of(each) == "torch" else each for each in (out, ref))
     else:
-        out, ref = to_numpy(out), to_numpy(ref)
-        format_of(out), format_of(ref)  # Text and objects are refused here.
-        out, ref = addressable(out), addressable(ref)
+        out, ref = addressable(to_numpy(out)), addressable(to_numpy(ref))
     if tuple(out.shape) != tuple(ref.shape):
         raise InputError(f"out has shape {tuple(out.shape)} and ref {tuple(ref.shape)}; nothing is broadcast")
     if 0 in out.shape:

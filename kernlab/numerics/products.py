@@ -97,7 +97,7 @@ class Operands:
 
     @cached_property
     def _samples(self) -> tuple[np.ndarray, np.ndarray, bool]:
-        places = spaced(max(1, min(_CHECKED, (1 << 21) // self.length)), math.prod(self.shape))
+        places = spaced(max(1, min(_CHECKED, (1 << 19) // self.length)), math.prod(self.shape))
         *batch, rows, columns = np.unravel_index(places, self.matrices)
         with np.errstate(all="ignore"):
             terms = np.multiply(*self.factors(batch, rows, columns))

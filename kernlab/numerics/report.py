@@ -29,6 +29,8 @@ def summary(found: Measurement) -> str:
 
 def cautions(found: Measurement) -> list[str]:
     """Reasons why passing would prove little."""
+    if found.constant_reference and not found.passed and not found.typical and found.tolerance.scaled:
+        return ["The reference is constant (all 0), so it sets no scale. Give atol if noise is expected."]
     if found.constant_reference:
         value = _value(found.worst_ref[0].item(), 7)
         return [
@@ -47,7 +49,7 @@ def notes(found: Measurement, findings: Sequence[Finding]) -> list[Note]:
 
 
 def _value(value: Any, digits: int) -> str:
-    return str(value) if isinstance(value, int) else f"{value:.{digits}g}"
+    return str(value) if isinstance(value, int) or digits > 15 else f"{value:.{digits}g}"
 
 
 def _worst_table(found: Measurement, limit: int) -> Table:
@@ -72,9 +74,9 @@ def _worst_table(found: Measurement, limit: int) -> Table:
 
 def _tolerance_used(found: Measurement) -> str | None:
     """None where the tolerance is mostly the rounding of the output, which a right kernel uses in full."""
-    allowed = found.worst_judged[1, 0] / found.format.ulp(abs(found.worst_ref[0].item()))
-    mostly_rounding = allowed < 2 * found.tolerance.rounding * 2.0**found.format.fraction_bits
-    return None if mostly_rounding else percent(found.max_error_over_tolerance)
+    gap = float(found.format.ulp(abs(found.worst_ref[0].item())))
+    rounding = found.tolerance.rounding * 2.0**found.format.fraction_bits * gap
+    return None if rounding > found.worst_judged[1, 0] / 2 else percent(found.max_error_over_tolerance)
 
 
 def report(found: Measurement, findings: Sequence[Finding], full: bool) -> Report:
@@ -84,7 +86,7 @@ def report(found: Measurement, findings: Sequence[Finding], full: bool) -> Repor
         "shape": " × ".join(map(str, found.shape)) or "scalar",
         "max error": found.max_abs_error,
         "mean error": found.mean_abs_error if erred else None,
-        "max relative": found.max_rel_error if erred else None,
+        "max relative": found.max_rel_error or None,
         "max ulps": found.max_ulp_error if erred and not found.format.exact else None,
         "tolerance used": _tolerance_used(found) if erred and found.passed else None,
         "NaNs": found.nan_count or None,

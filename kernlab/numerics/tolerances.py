@@ -174,7 +174,7 @@ def automatic(hints: Hints) -> Tolerance:
         return Tolerance("auto", f"because {out} is exact", 0.0, 0.0)
     acc = hints.acc if hints.acc and not hints.acc.exact else _accumulator(out)
     ref_noise = 0.0 if ref.exact else _accumulator(ref).unit
-    told = [f"{out} against {ref}"]
+    told = [f"{hints.out} against {hints.ref}"]
     floor = 2.0**out.min_exponent if out.min_exponent < -100 else 0.0  # GPUs may flush subnormals to 0.
     if length := hints.accumulations:
         relative, scaled = _sums(length * (2 if hints.out.kind == "complex" else 1), acc.unit, ref_noise)

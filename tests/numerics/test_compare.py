@@ -58,7 +58,7 @@ def test_everything_agrees_with_numpy(shape, out_type, ref_type, seed):
     failed = errors > atol + rtol * sizes
     with np.errstate(all="ignore"):
         relative, ratios = (np.where(errors > 0, errors / by, 0) for by in (sizes, atol + rtol * sizes))
-    ulps = errors / get_format(out.dtype).ulp(sizes)
+        ulps = errors / get_format(out.dtype).ulp(sizes)
     assert result.mismatches == failed.sum()
     assert (result.max_abs_error, result.max_ulp_error) == (errors.max(), ulps.max())
     assert result.max_rel_error == relative.max(initial=0, where=sizes > 0)

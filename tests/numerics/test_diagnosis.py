@@ -1,6 +1,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import kernlab as kl
 
@@ -139,3 +141,28 @@ def test_missing_products(weights, words, draw):
     used = np.array([weights.get(k, 1) for k in range(1000)], "f4")
     result = kl.compare((a * used) @ b, a.astype("f8") @ b, operands=(a, b))
     assert words in " ".join(result.diagnosis)
+
+
+TYPES = st.sampled_from(
+    ["f8", "f4", "f2", ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, "c8", "i8", "u1", "?"]
+)
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from([1, 2, 5, 40]), max_size=3), TYPES, TYPES, st.integers(0, 2**32))
+def test_any_failure_can_be_diagnosed_and_shown(shape, out_type, ref_type, seed):
+    rng = np.random.default_rng(seed)
+    oddities = [0, 1, np.nan, np.inf, -np.inf, 1e-310, 1e-200, 1e200, 1e308, -1e308]
+    with np.errstate(all="ignore"):
+        a = rng.standard_normal((*shape[:-1], 6)) * rng.choice([1, 1, 100, *oddities])
+        b = rng.standard_normal((6, *shape[-1:]))
+        exact = np.asarray(a @ b)
+        factor, share = rng.choice([1.5, -1, *oddities]), rng.choice([0, 0.01, 0.5, 1])
+        out = np.where(rng.random(exact.shape) < share, rng.choice(oddities), exact * factor)
+        out, ref = out.astype(out_type), exact.astype(ref_type)
+    options = {"operands": (a, b)} if ref_type == "f8" else {"rule": rng.choice(["auto", "ck", "torch"])}
+    result = kl.compare(out, ref, **options)
+    assert result._repr_html_() and not (result.passed and result.diagnosis)
+    assert result.histogram("ulp")["count"].sum() == result.size
+    assert result.failures(1e-3, 1e-3).exact
