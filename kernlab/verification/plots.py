@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from kernlab.display.axes import FONT_SIZE, label, legend, plain, say_empty
 from kernlab.display.text import show, times
@@ -65,16 +65,21 @@ class Overview:
 
     def __init__(self, ax: Axes, frame: pd.DataFrame) -> None:
         self.x = _log_scale(frame["max_abs_error"].to_numpy(), ax.xaxis, show)
-        self.y = _log_scale(frame["speedup"].to_numpy(), ax.yaxis, _ratio, include=1)
+        timed = frame["speedup"].notna().any()
+        self.y = _log_scale(frame["speedup"].to_numpy(), ax.yaxis, _ratio, 1 if timed else None)
         # Runs that lack a figure would all fall on one spot.
-        spread = (np.arange(len(frame)) * 0.618034 + 0.5) % 1 - 0.5
-        for places, column, (low, high) in (
-            (self.x, "max_abs_error", ax.get_xlim()),
-            (self.y, "speedup", ax.get_ylim()),
+        for places, column, limits, step in (
+            (self.x, "max_abs_error", ax.get_xlim(), 0.618034),
+            (self.y, "speedup", ax.get_ylim(), 0.754878),
         ):
-            if (missing := frame[column].isna().to_numpy()).sum() > 1:
-                places[missing] += spread[missing] * (high - low) / 12
-            spread = (np.arange(len(frame)) * 0.754878 + 0.5) % 1 - 0.5
+            if (missing := np.flatnonzero(frame[column].isna())).size > 1:
+                places[missing] += ((missing * step + 0.5) % 1 - 0.5) * np.ptp(limits) / 12
+        if timed:
+            ax.axhline(0, **_DASHED)
+        else:
+            self.y = frame["run"].to_numpy(float)
+            ax.set_ylim(self.y.max() + 1, self.y.min() - 1)
+            ax.yaxis.set(major_locator=MaxNLocator(integer=True), major_formatter="{x:.0f}")
         rows = frame[["verdict", "speedup", "speedup_low", "speedup_high"]].to_dict("records")
         outcomes = np.array([outcome(row)[0] for row in rows])
         with np.errstate(all="ignore"):
@@ -87,13 +92,13 @@ class Overview:
             for name, (colour, marker) in _LOOKS.items()
             if (chosen := outcomes == name).any()
         }
-        ax.axhline(0, **_DASHED)
-        for run, x, y in zip(frame["run"], self.x, self.y, strict=True) if len(frame) <= 12 else ():
+        for run, x, y in zip(frame["run"], self.x, self.y, strict=True) if timed and len(frame) <= 12 else ():
             ax.annotate(str(run), (x, y), (8, 3), textcoords="offset points", color=INK, size=FONT_SIZE - 1)
         (self.ring,) = ax.plot([], [], "o", color=BLUE, fillstyle="none", markersize=15, markeredgewidth=1.6)
         names = [f"{name} ({np.sum(outcomes == name):,})" for name in self.points]
         legend(ax, self.points.values(), names, **_BESIDE)
-        label(ax, "Speed-up against error", "largest error at the model's output", "speed-up")
+        title, height = ("Speed-up against error", "speed-up") if timed else ("Error of each run", "run")
+        label(ax, title, "largest error in the output", height)
 
     def mark(self, at: int) -> list[Artist]:
         self.ring.set_data([self.x[at]], [self.y[at]])
@@ -145,7 +150,7 @@ def draw_speed(ax: Axes, row: dict[str, Any], kernels: pd.DataFrame) -> Axes:
         bar.set_alpha(1 if name == "whole model" else 0.5)
     ax.bar_label(drawn, [times(value) for value in values], padding=4, color=INK, fontsize=FONT_SIZE)
     reach = 1.25 * max(np.abs(lengths).max(), 0.05)
-    ax.set(xlim=(-reach, reach), ylim=(max(len(bars), 3) - 0.5, -0.5))
+    ax.set(xlim=(-reach, reach), ylim=(max(len(bars), 5) - 0.5, -0.5))
     ax.set_yticks(range(len(bars)), names)
     ax.set_xticks([-reach / 2, 0, reach / 2], ["slower", "1×", "faster"])
     ax.tick_params(length=0)
@@ -166,6 +171,6 @@ def draw_fast_p(ax: Axes, frame: pd.DataFrame) -> Axes:
     ax.axvline(0, **_DASHED)
     ax.plot(0, fast_p(frame, 1), "o", color=BLUE)
     ax.set_ylim(0, None)
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     label(ax, "fast_p: right, and more than p times as fast", "p", "share of runs")
     return ax

@@ -125,7 +125,7 @@ def _headline(row: dict[str, Any], kernels: pd.DataFrame) -> str:
     return {
         None: "the outputs agree",
         "faster": f"right, and {times(row['speedup'])} as fast as the reference",
-        "slower": f"right, but only {times(row['speedup'])} as fast as the reference",
+        "slower": f"right, and only {times(row['speedup'])} as fast as the reference",
         "no faster": "right, and about as fast as the reference",
     }[pace(row)]
 
@@ -191,6 +191,7 @@ def _overview(
         shared["model"] = frame["model"].iloc[0]
     shown = head.assign(
         name=titles(head.assign(model=None) if "model" in shared else head),
+        device=head["device"].str.replace(r"^(NVIDIA|AMD) (GeForce |Instinct )?", "", regex=True),
         outcome=[outcome(row)[0] for row in rows],
         why=head["reason"]
         .where(head["verdict"] != PASS)

@@ -108,7 +108,7 @@ class VerificationRuns(Result):
             return plots.draw_layers(prepare(ax), layers)
         if kind is None and (row["run"], OUTPUT) in self.comparisons:
             return self.comparison(run=run).plot("absolute", ax=ax)
-        return plots.draw_speed(prepare(ax), row, kernels)
+        return plots.draw_speed(prepare(ax, (8.0, 2.0 + 0.2 * min(len(kernels), 14))), row, kernels)
 
     def explore(self) -> "RunsView":
         """Pick a run to see its card, and its output or a kernel to see the error histogram and map."""

@@ -62,6 +62,8 @@ def test_the_overview_has_a_point_for_every_run(mixed):
 
 
 def test_other_plots(mixed):
+    untimed = mixed.query("tool == 'CK'")
+    assert untimed.plot(ax=axes()).lines[0].get_ydata().tolist() == untimed.frame.run.tolist()
     bars = mixed.plot("speed", run=1, ax=axes()).patches
     assert [10 ** bar.get_width() for bar in bars] == pytest.approx([0.8, 1.5])
     steps = mixed.query("tool == 'KernelBench'").plot("fast_p", ax=axes()).lines[0]

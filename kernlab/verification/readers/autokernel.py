@@ -173,7 +173,7 @@ def _why_failed(row: dict[str, Any], shape: str | None) -> str:
         return f"the output's shape is {shape}, not {row['output']}"
     if row["has_nan"] or row["has_inf"]:
         return f"the output holds {'NaN' if row['has_nan'] else 'Inf'}"
-    return "the output is outside AutoKernel's tolerance"
+    return "out of tolerance"
 
 
 def _doubt_pass(run: Run, listed: list[dict[str, Any]], applied: bool) -> None:

@@ -51,9 +51,8 @@ def like(array: Any, values: np.ndarray) -> Any:
     library = library_of(array)
     if library == "torch":
         raw = sys.modules["torch"].from_numpy(np.ascontiguousarray(values).reshape(-1).view(np.uint8))
-        return (
-            raw.view(array.dtype).reshape(values.shape).to(array.device).requires_grad_(array.requires_grad)
-        )
+        tensor = raw.view(array.dtype).reshape(values.shape).to(array.device)
+        return tensor.requires_grad_(array.requires_grad)
     return sys.modules["cupy"].asarray(values) if library == "cupy" else values
 
 

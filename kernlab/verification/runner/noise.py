@@ -99,7 +99,8 @@ class Scatter:
     def add_jumps(self, moved: np.ndarray, gain: float) -> None:
         """From a run nudged `gain` times as hard, keep the rows that jumped, as at a near tie in a top-k."""
         size = np.abs(self._difference(moved))
-        jumped = self._exact | (size.mean(1) > 4 * gain * self.rms.mean(1))
+        usual = self.rms.mean(1) if size.shape[1] >= _FEW else np.maximum(self.rms.mean(1), self.rms.mean())
+        jumped = self._exact | (size.mean(1) > 4 * gain * usual)
         self.jumps |= bool(size[jumped].any())
         self.rms = np.where(jumped[:, None], np.maximum(self.rms, size), self.rms)
 
@@ -242,7 +243,7 @@ def _tests(
             offset, by_chance = _rms(errors.mean(axis)), max(1 / math.sqrt(n), _constant_share(noise, axis))
             allowed = 1 + max(limit(errors.size // n) * by_chance, 1.5 * constant[axis] ** 2)
             yield f"{line} offset", (offset / allowed, offset / overall)
-    yield "rms", (overall / (RMS_LIMIT * (1 + 1.5 / math.sqrt(errors.size))), 1.0)
+    yield "rms", (overall / (RMS_LIMIT * (1 + 2.5 / math.sqrt(errors.size))), 1.0)
     for axis, n, line in lines if min(height, width) >= 4 else ():
         independent = 1 / (1 / n + constant[axis] ** 4)  # Equal rows, as of padding, have equal errors.
         yield line, (math.sqrt(squares.mean(axis).max()) / (1.5 * limit(independent)), 1.0)

@@ -195,9 +195,9 @@ class Oracle:
 
 @contextmanager
 def _nudged_weights(model: Any, nudge: Nudge) -> Iterator[None]:
-    weights = [
-        each for each in Snapshot(model).arrays if each.values.ndim > 1 and noise.can_nudge(each.values)
-    ]
+    matrices = (each for each in Snapshot(model).arrays if each.values.ndim > 1)
+    # An expanded tensor, whose stride is 0, cannot be written.
+    weights = [m for m in matrices if noise.can_nudge(m.values) and 0 not in on_host(m.array).strides]
     try:
         for at, each in enumerate(weights):
             assign(each.array, nudge(each.values, at, one_in=12))

@@ -90,9 +90,7 @@ class Race:
         """At least `least` samples of each job; more while there is time, and by default up to `usual`."""
         budget_s = (self._budget_s or _USUAL_BUDGET_S) / 2 / len(jobs)
         clock = self._device.clock
-        warmup_s = (
-            1e-3 if clock is wall_clock else 0.025
-        )  # The checks have run already, but a GPU idles fast.
+        warmup_s = 1e-3 if clock is wall_clock else 0.025  # The checks have run, but a GPU idles fast.
         most = 10_000 if self._budget_s else usual
         with self._session.gradients():
             return measure(
@@ -137,9 +135,10 @@ class Race:
 
 
 def _only(kernel: str | None) -> Handler:
-    return lambda site, arguments: (call_replacement if site.kernel == kernel else call_original)(
-        site, arguments
-    )
+    def handler(site: Site, arguments: Arguments) -> Any:
+        return (call_replacement if site.kernel == kernel else call_original)(site, arguments)
+
+    return handler
 
 
 def amdahl(parts: Sequence[tuple[float, float]]) -> float:
