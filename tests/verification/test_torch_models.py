@@ -92,6 +92,8 @@ def test_the_fused_transformer_path_makes_a_run_inconclusive(dtype):
     inputs, replace = (torch.randn(2, 8, 32).to(dtype),), {"*.linear1": bound(lambda m, x: 0 * plain(m, x))}
     runs = verify(model, inputs, replace=replace)
     assert (runs.frame.verdict[0], runs.kernels.calls[0]) == ("INCONCLUSIVE", 0)
+    headed = nn.Sequential(model, nn.Linear(32, 4).to(dtype))
+    assert "most of its parts never ran" in verify(headed, inputs, replace=SPLIT_K).frame.reason[0]
     assert verdict(model.train(), inputs, replace=replace) == "FAIL"
     runs = verify(model, inputs, replace=SPLIT_K)
     assert runs.passed and "out_proj" in runs.frame.notes[0]

@@ -50,11 +50,14 @@ def build_kernels(root: Slot, replace: Mapping[Any, Callable[[Any], Any]]) -> li
     return kernels
 
 
+def path_kind(path: str) -> str:
+    """`blocks.3.mlp` is one of `blocks.*.mlp`."""
+    return re.sub(r"(?<![^.])\d+(?![^.])", "*", path)
+
+
 def _hint(glob: str, everything: list[Node]) -> str:
     paths = {node.path for node in everything if _is_part(node.value)}
-    near = difflib.get_close_matches(
-        glob, {re.sub(r"\b\d+\b", "*", each) if "*" in glob else each for each in paths}, 1
-    )
+    near = difflib.get_close_matches(glob, set(map(path_kind, paths)) if "*" in glob else paths, 1)
     return f"; did you mean {near[0]}?" if near else ""
 
 

@@ -9,7 +9,7 @@ from kernlab.numerics.comparison import Comparison
 from kernlab.verification.runner.judge import Judgement, judge
 from kernlab.verification.runner.layers import LayerChecks, Tally
 from kernlab.verification.runner.oracle import Observation, Oracle
-from kernlab.verification.runner.parts import Kernel, twin_sites
+from kernlab.verification.runner.parts import Kernel, path_kind, twin_sites
 from kernlab.verification.runner.session import Session
 from kernlab.verification.runner.state import Draws
 from kernlab.verification.runner.swap import Handler, Site, call_replacement, describe
@@ -157,6 +157,10 @@ class Trial:
         for site, tally in doubtful.items():
             if tally.settled or len(doubtful) == len(tallies):
                 return INCONCLUSIVE, f"in {site.path}, {tally.reason}", None
+        # An expert that no token chose is like one that ran. A fused path skips whole kinds of part.
+        ran, kinds = ({path_kind(site.path) for site in sites} for sites in (tallies, kernel.sites))
+        if len(kinds) > 2 * len(ran):
+            return INCONCLUSIVE, f"most of its parts never ran: {join(sorted(kinds - ran), 3)}", None
         return PASS, None, None
 
     def first_differing_twin(self) -> tuple[Site, Tally] | None:
