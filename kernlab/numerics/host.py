@@ -2,7 +2,8 @@
 
 import math
 import os
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -331,6 +332,12 @@ def _new_scratch(size: int) -> _Scratch:
     )
 
 
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Threads are kept, as new ones start too slowly. A forked process has none, and gets its own pool."""
+    return ThreadPoolExecutor(_MOST_THREADS - 1, "kernlab-compare")
+
+
 def scan(tiling: Tiling, out: Any, ref: Any, spread: Any, rule: Rule) -> list[Tally]:
     """Judge every element. Each thread returns a tally of its own."""
     sources = tiling.sources([each for each in (out, ref, spread) if each is not None])
@@ -348,12 +355,13 @@ def scan(tiling: Tiling, out: Any, ref: Any, spread: Any, rule: Rule) -> list[Ta
         return tally
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    helpers = min(cores, _MOST_THREADS, -(-tiles // step)) - 1
-    if not helpers:
-        return [work()]
-    with ThreadPoolExecutor(helpers) as pool:
-        others = [pool.submit(work) for _ in range(helpers)]
-        try:
-            return [work(), *(other.result() for other in others)]
-        finally:
-            list(starts)  # After an interrupt, the helpers find nothing left to do.
+    # One thread more than there are cores: for milliseconds, the scheduler may leave two on the same one.
+    threads = min(cores + (cores > 1), _MOST_THREADS, -(-tiles // step))
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+    try:
+        own = work()
+    finally:
+        list(starts)  # After an interrupt, the helpers find nothing more to do.
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)  # They read the arrays by address.
+    return [own, *(helper.result() for helper in started)]

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
@@ -235,6 +236,13 @@ def test_large_arrays_need_little_memory_and_keep_their_outliers(tmp_path):
     for rtol, atol in ((1e-4, 1e-5), (3e-4, 0), (0, 3e-4), (1e-3, 1e-3)):
         count, exact = result.failures(rtol, atol)
         assert not exact and count == pytest.approx((errors > atol + rtol * np.abs(ref)).sum(), rel=0.3)
+
+
+def test_callers_in_several_threads():
+    ref = np.random.default_rng(0).standard_normal(1 << 20)
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda n: kl.compare(ref + (np.arange(ref.size) < n), ref), range(8))
+        assert [result.mismatches for result in results] == list(range(8))
 
 
 def test_failures_are_exact_for_small_arrays():
