@@ -19,4 +19,4 @@ def progress(items: Iterable[Any] | None, description: str, *, unit: str, total:
     """A tqdm bar that appears only once the work has taken a second, and leaves nothing behind."""
     from tqdm import tqdm
 
-    return tqdm(items, description, total, unit=unit, delay=1.0, leave=False, disable=_quiet())
+    return tqdm(items, description, total, unit=unit, delay=1.0, miniters=0, leave=False, disable=_quiet())

@@ -19,7 +19,6 @@ from kernlab.gemm.runners.backend import Backend, Candidate, Options, Unsupporte
 from kernlab.gemm.runners.operands import Operands
 from kernlab.gemm.runners.problems import Problem
 from kernlab.hardware.device import why_no_gpu
-from kernlab.notices import progress
 from kernlab.numerics.arrays import format_of, library_of
 from kernlab.storage import cache_dir
 from kernlab.timing import Job, Timing, measure
@@ -50,8 +49,16 @@ def _cpu() -> Backend:
     return Cpu()  # Made once, before any race changes BLAS's thread count.
 
 
-def race(problem: Problem, options: Options, rows: list[Row] | None = None) -> list[Row]:
-    """Measure one problem. Rows join `rows` as they finish, so an interrupt loses none."""
+def race(
+    problem: Problem,
+    options: Options,
+    rows: list[Row] | None = None,
+    starting: Callable[[int], object] = lambda _: None,
+) -> list[Row]:
+    """Measure one problem. Rows join `rows` as they finish, so an interrupt loses none.
+
+    `starting` is told each candidate's number.
+    """
     rows = [] if rows is None else rows
     backend = backend_for(options.device)
     worker = f"{platform.node()}:{os.getpid()}:{threading.current_thread().name}"
@@ -61,9 +68,8 @@ def race(problem: Problem, options: Options, rows: list[Row] | None = None) -> l
         operands = Operands(problem, backend)
         sound: list[tuple[Candidate, Row]] = []
         # The user's kernels go last: one that breaks the device then takes nothing else with it.
-        for candidate in progress(
-            itertools.chain(builtin, _own_kernels(options, backend)), "screening", unit=" algos"
-        ):
+        for candidate in itertools.chain(builtin, _own_kernels(options, backend)):
+            starting(len(rows))
             row = {**common, "algorithm": candidate.name, "is_default": False, **candidate.settings}
             rows.append(row | _screen(candidate, operands, backend))
             if rows[-1]["status"] == "ok":

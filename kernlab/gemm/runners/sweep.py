@@ -91,10 +91,14 @@ def sweep_gemm(
 
 
 def _run_here(problems: list[Problem], options: Options, ledger: "_Ledger", bar: Any) -> None:
+    def show_candidate(number: int) -> None:
+        bar.set_postfix_str(f"candidate {number + 1}", refresh=False)
+        bar.update(0)
+
     for problem in problems:
         rows: list[Row] = []
         try:
-            race(problem, options, rows)
+            race(problem, options, rows, show_candidate)
         except MemoryError as error:  # CuPy's is one too.
             ledger.lose(problem, error)
         finally:
