@@ -22,7 +22,6 @@ class ErrorView(Explorer):
 
     def __init__(self, comparison: Any = None) -> None:
         self.comparison: Any = None
-        self._scene: Any = None
         self.verdict, self.count = widgets.HTML(), widgets.HTML()
         self.histogram, self.map = LiveFigure((5.0, 3.0)), LiveFigure((4.0, 3.0))
         self._mapped: Any = None
@@ -50,7 +49,7 @@ class ErrorView(Explorer):
         self.step(lambda: self._adopt(comparison))
 
     def _adopt(self, comparison: Any) -> None:
-        self.comparison, self._scene = comparison, object()
+        self.comparison = comparison
         tolerance, axes = comparison.tolerance, map_axes(comparison)
         options = [
             (f"{plots.axis_name(comparison, axis)} ({comparison.shape[axis]:,})", axis) for axis in axes
@@ -91,7 +90,7 @@ class ErrorView(Explorer):
         self.count.value = fragment(_sentence(failures, found.size, rtol, atol))
         kind = controls["kind"].value
         self.histogram.show(
-            (self._scene, kind),
+            (found, kind),
             lambda figure: plots.Histogram(_axes(figure, 0.13, 0.98), found, kind),
             lambda chart: chart.mark(by_bin, rtol, atol),
         )
@@ -99,7 +98,7 @@ class ErrorView(Explorer):
         if x is not None and x == y:  # Choosing the other axis swaps the two.
             _, old_x, old_y = self._mapped
             x, y = controls["x"].value, controls["y"].value = old_y, old_x
-        if self._mapped != (scene := (self._scene, x, y)):
+        if self._mapped != (scene := (found, x, y)):
             self.map.show(scene, lambda figure: plots.draw_map(_axes(figure, 0.2, 0.85), found, x, y))
             self._mapped = scene
 

@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib import import_module
+from types import ModuleType
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
 from kernlab.errors import InputError
@@ -16,13 +18,63 @@ class Format:
 
     name: str  # As NumPy and ml_dtypes spell it, or `tf32`.
     short: str  # For labels, such as `bf16`.
-    kind: Literal["float", "complex", "int", "bool"]
-    dtype: np.dtype  # What an array of it is stored as.
-    bits: int
-    lowest: float  # The range of finite values. For integers, exact Python ints.
-    highest: float
-    fraction_bits: int = 0  # Stored; the leading 1 is not counted.
-    min_exponent: int = 0  # Of the smallest normal number.
+
+    @cached_property
+    def kind(self) -> Literal["float", "complex", "int", "bool"]:
+        if self.name in _COMPLEX_PARTS:
+            return "complex"
+        return "bool" if self.name == "bool" else "int" if "int" in self.name else "float"
+
+    @cached_property
+    def bits(self) -> int:
+        width = re.search(r"\d+", self.name)
+        return int(width[0]) if width else 8
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        """What an array of it is stored as."""
+        if self.name == "complex32":  # Only recent versions of ml_dtypes have one, so it is kept as a pair.
+            return np.dtype([("real", "f2"), ("imag", "f2")])
+        return np.dtype("float32" if self.name == "tf32" else getattr(self._library, self.name))
+
+    @property
+    def lowest(self) -> float:
+        """The range of finite values starts here. For integers, an exact Python int."""
+        return self._limits[0]
+
+    @property
+    def highest(self) -> float:
+        return self._limits[1]
+
+    @property
+    def fraction_bits(self) -> int:
+        """Stored; the leading 1 is not counted."""
+        return self._limits[2]
+
+    @property
+    def min_exponent(self) -> int:
+        """Of the smallest normal number."""
+        return self._limits[3]
+
+    @property
+    def _library(self) -> ModuleType:
+        # ml_dtypes takes longer to import than pandas does, so it waits until one of its types is used.
+        return np if hasattr(np, self.name) else import_module("ml_dtypes")
+
+    @cached_property
+    def _limits(self) -> tuple[float, float, int, int]:
+        if self.kind == "complex":
+            return self.part._limits
+        if self.name == "bool":
+            return 0, 1, 0, 0
+        if self.name == "tf32":
+            highest = (2 - 2.0**-10) * 2.0**127
+            return -highest, highest, 10, -126
+        if self.kind == "int":
+            whole = self._library.iinfo(self.dtype)
+            return int(whole.min), int(whole.max), 0, 0
+        real = self._library.finfo(self.dtype)
+        return float(real.min), float(real.max), int(real.nmant), int(real.minexp)
 
     @property
     def exact(self) -> bool:
@@ -99,28 +151,14 @@ _COMPLEX_PARTS = {"complex128": "float64", "complex64": "float32", "complex32": 
 _DECORATION = re.compile(r"^(?:f|fp|float)[468]?_?(?=e\d)|_t$")  # As in `fp8_e4m3` and `half_t`.
 
 
-def _describe(name: str, short: str) -> Format:
-    if name == "bool":
-        return Format(name, short, "bool", np.dtype(bool), 8, 0, 1)
-    if name == "tf32":
-        highest = (2 - 2.0**-10) * 2.0**127
-        return Format(name, short, "float", np.dtype(np.float32), 32, -highest, highest, 10, -126)
-    if "int" in name:
-        whole = ml_dtypes.iinfo(np.dtype(name))
-        return Format(name, short, "int", np.dtype(name), whole.bits, int(whole.min), int(whole.max))
-    part = ml_dtypes.finfo(np.dtype(_COMPLEX_PARTS.get(name, name)))
-    numbers = float(part.min), float(part.max), int(part.nmant), int(part.minexp)
-    if name not in _COMPLEX_PARTS:
-        return Format(name, short, "float", np.dtype(name), part.bits, *numbers)
-    # Only recent versions of ml_dtypes have a complex32, so it is kept as a pair.
-    dtype = np.dtype([("real", "f2"), ("imag", "f2")] if name == "complex32" else name)
-    return Format(name, short, "complex", dtype, 2 * part.bits, *numbers)
-
-
 _ROWS = [line.split() for line in _SPELLINGS.strip().splitlines()]
-FORMATS = {name: _describe(name, short) for name, short, *_ in _ROWS}
+FORMATS = {name: Format(name, short) for name, short, *_ in _ROWS}
 _BY_SPELLING = {spelling: FORMATS[row[0]] for row in _ROWS for spelling in row}
-_BY_DTYPE = {each.dtype: each for each in FORMATS.values() if each.name != "tf32"}
+
+
+@cache
+def _of_dtype(dtype: np.dtype) -> Format | None:
+    return _BY_SPELLING.get("complex32" if dtype == FORMATS["complex32"].dtype else dtype.name)
 
 
 def find_format(spec: Any) -> Format | None:
@@ -128,8 +166,7 @@ def find_format(spec: Any) -> Format | None:
     if spec is None or isinstance(spec, Format):
         return spec
     if isinstance(spec, np.dtype | type):
-        dtype = np.dtype(spec)
-        return _BY_DTYPE.get(dtype) or _BY_SPELLING.get(dtype.name)
+        return _of_dtype(np.dtype(spec))
     bare = str(spec).strip().lower().rpartition(".")[2]  # As in `torch.float16`.
     return _BY_SPELLING.get(bare) or _BY_SPELLING.get(_DECORATION.sub("", bare))
 
