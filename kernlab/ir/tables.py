@@ -12,7 +12,7 @@ from kernlab.display.text import count
 from kernlab.findings import findings_frame
 from kernlab.ir.bounds import check_values, judge, launch_axes
 from kernlab.ir.cost import buffer_bytes, totals, warp_costs
-from kernlab.ir.ops import BOOL, I64, SPELLING, Kernel, Op, Range
+from kernlab.ir.ops import I64, SPELLING, Kernel, Op, Range
 from kernlab.ir.search import Searcher
 
 VERDICTS = ("safe", "out_of_bounds", "unknown")
@@ -44,7 +44,7 @@ _KERNEL_COLUMNS = {
     "intensity": "float64", "ideal_intensity": "float64", "cost_is_bound": "bool",
     **dict.fromkeys(VERDICTS, "int64"),
 }  # fmt: skip
-_WHOLE = {dtype: (dtype.lowest, dtype.highest) for dtype in SPELLING if dtype is not BOOL}
+_WHOLE = {dtype: (dtype.lowest, dtype.highest) for dtype in SPELLING if dtype.kind == "int"}
 _NAMES = {dtype: dtype.name for dtype in SPELLING}
 _LOWEST, _HIGHEST = int(I64.lowest), int(I64.highest)
 

@@ -16,11 +16,11 @@ from kernlab.numerics.histograms import map_axes
 from kernlab.numerics.tolerances import automatic
 
 _LONGEST_SHIFT = 128
-# A type, its unit roundoff, and the range of RMS errors, in those units, that computing in it leaves.
+# A label, a type, and the range of RMS errors, in its unit roundoffs, that computing in it leaves.
 _NOISE_LEVELS = (
-    ("tf32 or float16", FORMATS["float16"].unit, 0.02, 2.5),
-    ("bfloat16", FORMATS["bfloat16"].unit, 0.3, 2.5),
-    ("float32", FORMATS["float32"].unit, 0.02, 64),
+    ("tf32 or float16", FORMATS["float16"], 0.02, 2.5),
+    ("bfloat16", FORMATS["bfloat16"], 0.3, 2.5),
+    ("float32", FORMATS["float32"], 0.02, 64),
 )
 
 
@@ -230,8 +230,8 @@ def _narrower(sample: Sample) -> Finding | None:
             return Finding("narrow", f"Every value fits in {format}: the result passed through that type.")
     if not _is_noise(sample):
         return None
-    for words, unit, least, most in _NOISE_LEVELS:
-        if unit > 4 * promised.unit and least < sample.error / unit <= most:
+    for words, narrow, least, most in _NOISE_LEVELS:
+        if narrow.unit > 4 * promised.unit and least < sample.error / narrow.unit <= most:
             level = f"The errors look like rounding noise of {show(sample.error)} times the typical value"
             return Finding("narrow", f"{level}: that is the accuracy of {words}, not of {promised}.")
     # Without the length of the sums, a few roundings are allowed for, and the range is a guess.
