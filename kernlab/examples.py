@@ -21,7 +21,7 @@ def example(name: str | None = None) -> Path | list[str]:
     names = sorted(path.as_posix() for path in files if path.suffix not in (".md", ".py", ".pyc"))
     if name is None:
         return names
-    folders = {str(Path(known).parent.as_posix()) for known in names}
+    folders = {folder.as_posix() for known in names for folder in Path(known).parents}
     if name in names or name in folders:
         return DATA / name
     raise InputError(f"there is no example named {name!r}; there are: {', '.join(names)}")

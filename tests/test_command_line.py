@@ -70,5 +70,6 @@ def test_the_wrong_reader_names_the_right_one(reader, kind):
 
 def test_examples():
     assert all(kl.example(name).is_file() for name in kl.example())
+    assert kl.example("ptx").is_dir()
     with pytest.raises(kl.InputError, match="there are: gemm/"):
         kl.example("../pyproject.toml")
