@@ -20,8 +20,8 @@ def header_ns():
         return binary and float(subprocess.check_output([binary, "--bench"], text=True).split()[0])
 
 
-def three_curves(figure):
-    launch = Launch(ARCHITECTURES["sm_90"], 256, 64)
+def three_curves(figure, registers=64):
+    launch = Launch(ARCHITECTURES["sm_90"], 256, registers)
     fields = ("block_size", "regs_per_thread", "shared_bytes")
     for ax, field in zip(figure.subplots(1, 3, sharey=True), fields, strict=True):
         values = launch.choices(field)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from kernlab.display.axes import FONT_SIZE, label, prepare
+from kernlab.display.axes import FONT_SIZE, label, legend, prepare
 from kernlab.display.text import show
 from kernlab.display.theme import BLUE, INK, ORANGE, RED
 from kernlab.errors import InputError
@@ -66,6 +66,8 @@ class Histogram:
         more = f" (the last bar has all above {show(2.0 ** (top - 1))})" if last >= top else ""
         counted = "elements (large counts estimated)" if found.sampled else "elements"
         label(ax, "How large the errors are", names[KINDS.index(kind)] + more, counted)
+        above = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "ncols": 2}
+        legend(ax, [self.passing, self.failing], ["pass", "fail"], handlelength=0.8, columnspacing=1, **above)
 
     @staticmethod
     def _heights(counts: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from kernlab.display.axes import FONT_SIZE, label, legend, plain, prepare, say_empty
-from kernlab.display.text import percent, show
+from kernlab.display.text import percent, short_paths, show
 from kernlab.display.theme import BLUE, GREEN, INK, ORANGE, PURPLE, RED, TEAL, TONES
 from kernlab.findings import TONES as SEVERITY_TONES
 from kernlab.ptx.code import Code
@@ -30,6 +30,11 @@ _SMALL: dict[str, Any] = {"color": INK, "size": FONT_SIZE - 0.5}
 def _bars(ax: Axes | None, kernels: pd.DataFrame) -> Axes:
     """Axes with a labelled row for each kernel, the first on top."""
     names = short_names(kernels.to_dict("records"))
+    if len(set(names)) < len(names):
+        files = short_paths(kernels["file"].dropna())
+        names = [
+            f"{name} ({files.get(file, 'gone')})" for name, file in zip(names, kernels["file"], strict=True)
+        ]
     ax = prepare(ax, (8.0, 1.3 + 0.27 * max(len(names), 2)))
     ax.set_yticks(range(len(names)), [plain(name) for name in names])
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
@@ -156,8 +161,8 @@ class Pressure:
         self.peak.set_text(f"peak {live[code.peak]}, line {code.lines[code.peak]}" if code else "")
         if code:
             side, shift = ("left", 5) if code.peak < length * 0.7 else ("right", -5)
-            self.peak.xy = (code.peak + 0.5, live[code.peak])
-            self.peak.set(horizontalalignment=side, position=(shift, 9))
+            self.peak.xy = (code.peak + 0.5, live[code.peak] + top * 0.04)  # Above any marks.
+            self.peak.set(horizontalalignment=side, position=(shift, 6))
         curves = [self.loops, self.area, self.baseline, self.curve, self.given]
         return [self.ax.xaxis, self.ax.yaxis, *curves, self.marks, self.peak, self.given_label]
 

@@ -1,0 +1,62 @@
+"""From a key press to the new picture, in JupyterLab in Chromium."""
+
+import statistics
+import tempfile
+from pathlib import Path
+
+import nbformat
+
+from benchmarks.harness import Row
+from kernlab.lab import TOUR
+from tests import jupyterlab
+
+CELLS = [
+    "import kernlab as kl\nkl.explore_occupancy()",
+    f"""
+import sys
+sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+import matplotlib.pyplot as plt
+from ipywidgets import interact
+from benchmarks.time_occupancy import three_curves
+
+@interact(registers=(4, 252, 4))
+def peer(registers=64):
+    three_curves(plt.figure(figsize=(10, 2.7)), registers)
+    plt.show()
+""",
+]
+# Resolves once a picture with a new source has been decoded and a frame has been painted.
+ONE_STEP = """async (output) => {
+    const source = () => output.querySelector("img")?.src, before = source(), start = performance.now();
+    const handle = [...output.querySelectorAll(".widget-slider")]
+        .find(slider => slider.textContent.includes("registers")).querySelector(".noUi-handle");
+    const changed = new Promise(done => new MutationObserver(() => source() && source() !== before && done())
+        .observe(output, {subtree: true, childList: true, attributes: true}));
+    handle.dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowRight", bubbles: true}));
+    await changed;
+    await output.querySelector("img").decode();
+    await new Promise(requestAnimationFrame);
+    return performance.now() - start;
+}"""
+
+
+def run():
+    if not jupyterlab.CHROMIUM:
+        return
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as home:
+        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+        notebook = nbformat.v4.new_notebook(
+            cells=list(map(nbformat.v4.new_code_cell, CELLS)), metadata=kernel
+        )
+        nbformat.write(notebook, Path(folder, TOUR))
+        with jupyterlab.serve(folder, Path(home)) as address, jupyterlab.browse(address, height=1400) as page:
+            jupyterlab.run_all(page)
+            page.wait_for_selector(".widget-interact img")
+            outputs = page.locator(".jp-Cell:has(.widget-slider) .jp-Cell-outputArea").all()
+            times = [[], []]
+            for _ in range(31):
+                for output, own in zip(outputs, times, strict=True):
+                    page.wait_for_timeout(200)
+                    own.append(output.evaluate(ONE_STEP))
+    ours, peer = map(statistics.median, times)
+    yield Row("what-if", "key press to repaint", "three charts", ours, "interact with pyplot", peer)
