@@ -38,8 +38,8 @@ def _log_scale(values: np.ndarray, axis: Any, words: Any, include: float | None 
     ticks = LogLocator(subs=(1, 2, 5) if high - low < 2.5 else (1,), numticks=7).tick_values(
         10.0 ** max(low, -290), 10.0 ** min(high, 290)
     )
-    if high - low < 0.7:
-        ticks = [0.33, 0.5, 0.67, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2, 3] if include else ticks
+    if include and high - low < 0.7:
+        ticks = [0.33, 0.5, 0.67, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2, 3] if known.size > 1 else [include]
     labels = {
         at: words(tick) for tick in ticks if known.size and tick > 0 and low <= (at := np.log10(tick)) <= high
     }
@@ -116,7 +116,8 @@ def draw_layers(ax: Axes, layers: pd.DataFrame) -> Axes:
         own = (layers["kernel"] == kernel).to_numpy(bool)
         handles += ax.plot(order[own], heights[own], "o", color=SERIES[at % (len(SERIES) - 1)], markersize=5)
     bad = np.flatnonzero(layers["verdict"].isin([FAIL, ERROR]))
-    ax.plot(order[bad], heights[bad], "o", color=RED, fillstyle="none", markersize=11, clip_on=False)
+    rings: dict[str, Any] = {"fillstyle": "none", "markersize": 11, "clip_on": False, "in_layout": False}
+    ax.plot(order[bad], heights[bad], "o", color=RED, **rings)
     for at in bad[: _NAMED_LAYERS if len(bad) <= _NAMED_LAYERS else 1]:
         side, offset = ("right", -10) if at > len(layers) / 2 else ("left", 10)
         name, place = plain(layers["layer"].iloc[at], 40), (at, heights[at])
@@ -143,9 +144,9 @@ def draw_speed(ax: Axes, row: dict[str, Any], kernels: pd.DataFrame) -> Axes:
         return say_empty(ax, "This run was not timed against its reference.")
     names, values = zip(*bars, strict=True)
     lengths = np.log10(values)
-    drawn = ax.barh(
-        range(len(bars)), lengths, 0.6, color=[GREEN if each >= 0 else ORANGE for each in lengths]
-    )
+    right = row["verdict"] == PASS  # A wrong result is no gain, however fast.
+    colours = [(GREEN if each >= 0 else ORANGE) if right else INK for each in lengths]
+    drawn = ax.barh(range(len(bars)), lengths, 0.6, color=colours)
     for name, bar in zip(names, drawn, strict=True):
         bar.set_alpha(1 if name == "whole model" else 0.5)
     ax.bar_label(drawn, [times(value) for value in values], padding=4, color=INK, fontsize=FONT_SIZE)
@@ -156,7 +157,7 @@ def draw_speed(ax: Axes, row: dict[str, Any], kernels: pd.DataFrame) -> Axes:
     ax.tick_params(length=0)
     ax.grid(False)
     ax.axvline(0, color=INK, linewidth=0.9)
-    label(ax, "Speed-up over the reference")
+    label(ax, "Speed-up over the reference" + ("" if right else f" (the verdict is {row['verdict']})"))
     return ax
 
 

@@ -143,7 +143,8 @@ def _latency(ms: float, spread: float) -> str | None:
 
 def _speedup(row: dict[str, Any]) -> str:
     low, high = row["speedup_low"], row["speedup_high"]
-    return times(row["speedup"]) + ("" if is_missing(low) else f" ({low:.2f} to {high:.2f})")
+    interval = "" if is_missing(low) else f" ({times(low)} to {times(high)})".replace("×", "")
+    return times(row["speedup"]) + interval
 
 
 _VERDICT = Column("verdict", tone=lambda row: TONE_OF.get(row["verdict"]))

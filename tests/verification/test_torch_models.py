@@ -372,3 +372,29 @@ def test_gpu_work_is_timed_with_events():
     row = kl.verify(model, torch.randn(4096, 4096).cuda(), replace={nn.Linear: twice}).frame.iloc[0]
     assert (row.verdict, row.device) == ("PASS", torch.cuda.get_device_name())
     assert 0.35 < row.speedup < 0.65
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_gradients_and_frozen_weights_are_put_back(trained):
+    model, x = nn.Sequential(nn.Linear(8, 8)), torch.randn(4, 8, requires_grad=True)
+    weight = model[0].weight
+    weight.grad = before = torch.ones(8, 8) if trained else None
+
+    def step(x):
+        model(x).square().sum().backward()
+        return weight.grad
+
+    def freezing(x):
+        return step(x), model.requires_grad_(False)
+
+    assert kl.verify(step, x, candidate=lambda x: freezing(x)[0], timing=False)
+    assert weight.requires_grad and weight.grad is before and (not trained or (before == 1).all())
+
+
+def test_a_distribution_in_the_output_is_compared():
+    def policy(shift):
+        return lambda x: (x, torch.distributions.Normal(x + shift, 1.0))
+
+    assert kl.verify(policy(0), torch.randn(4, 8), candidate=policy(0), timing=False)
+    runs = kl.verify(policy(0), torch.randn(4, 8), candidate=policy(1), timing=False)
+    assert "output.1.loc" in runs.frame.reason[0]

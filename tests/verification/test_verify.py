@@ -380,3 +380,103 @@ def test_bad_arguments(options, words):
 def test_a_replacement_that_cannot_be_built_is_an_error():
     found = row(toy.ResidualMlp(), X, replace={toy.Gelu: RIGHT})
     assert found.verdict == "ERROR" and "pass kind=" in found.reason
+
+
+def ragged(*arrays):
+    held = np.empty(len(arrays), object)
+    held[:] = arrays
+    return held
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        lambda x, y: (x, {"y": y}.values()),
+        lambda x, y: (x, {"y": y}.items()),
+        lambda x, y: (x, set(np.flatnonzero(y > 0).tolist())),
+        lambda x, y: ragged(x, y[:2]),
+        lambda x, y: {1: y, "1": x},
+        lambda x, y: {"a.b": y, "a": {"b": x}},
+    ],
+)
+def test_no_container_hides_a_wrong_array(pack):
+    assert verify(lambda x: pack(x, x), X, candidate=lambda x: pack(x, x.copy()))
+    assert row(lambda x: pack(x, x), X, candidate=lambda x: pack(x, x + 1)).verdict == "FAIL"
+
+
+def test_an_iterator_in_the_output_is_not_taken_on_trust():
+    found = row(lambda x: (x, iter(x)), X, candidate=lambda x: (x, iter(x + 1)))
+    assert found.verdict == "INCONCLUSIVE" and "output.1 is an iterator" in found.reason
+
+
+def test_a_plain_tuple_stands_for_a_named_one():
+    assert verify(np.linalg.qr, X, candidate=lambda x: tuple(np.linalg.qr(x)))
+    assert not verify(np.linalg.qr, X[:, :40], candidate=lambda x: tuple(np.linalg.qr(x))[::-1])
+
+
+@pytest.mark.parametrize(("later", "verdict"), [(lambda y: y + 1, "FAIL"), (lambda y: y.missing, "ERROR")])
+def test_a_kernel_that_goes_wrong_once_it_is_warm_is_named(later, verdict):
+    calls = itertools.count()
+
+    def warming(part):
+        return lambda x: later(part(x)) if next(calls) > 4 else part(x)
+
+    runs = kl.verify(toy.ResidualMlp(), X, replace={"blocks.0.up": RIGHT, "blocks.1.up": warming})
+    assert runs.frame.verdict[0] == verdict and runs.kernels.verdict.tolist() == ["PASS", verdict]
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda part: setattr(part, "weight", part.weight * 2),
+        lambda part: part.weight.resize(part.weight.size),
+    ],
+)
+def test_a_kernel_that_swaps_or_reshapes_a_weight_fails_and_is_undone(spoil):
+    model = toy.ResidualMlp()
+    want = model(X)
+    found = row(model, X, replace={"blocks.0.up": lambda part: lambda x: (part(x), spoil(part))[0]})
+    assert found.verdict == "FAIL" and "blocks.0.up.weight" in found.reason
+    assert (model(X) == want).all()
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_buffer_that_already_holds_the_answer_is_no_weight(in_place):
+    class Keeping(toy.ResidualMlp):
+        def __call__(self, x):
+            self.last = np.positive(super().__call__(x), out=self.last if in_place else None)
+            return self.last
+
+    model = Keeping()
+    model.last = None
+    want = model(X).copy()
+    assert verify(model, X, replace={toy.Linear: RIGHT})
+    assert (model.last == want).all()
+
+
+def test_layers_that_have_only_forward():
+    class Scale:
+        def __init__(self, factor):
+            self.factor = factor
+
+        def forward(self, x):
+            return x * self.factor
+
+    layers = [Scale(2), Scale(3)]
+
+    def model(x):
+        return layers[1].forward(layers[0].forward(x))
+
+    assert verify(model, X, replace={Scale: lambda part: part.forward})
+    assert row(model, X, replace={"layers.*": lambda part: Scale(2)}).first_bad_layer == "layers.1"
+
+
+def test_a_narrower_candidate_is_told_how_to_say_so():
+    options = {"candidate": lambda x: np.tanh(x.astype(np.float32))}
+    assert "precision=" in row(np.tanh, X.astype(float), **options).notes
+    assert verify(np.tanh, X.astype(float), precision="float32", **options)
+
+
+def test_an_input_that_only_the_reference_overwrites_is_pointed_out():
+    found = row(lambda x: np.add(x, 1, out=x) * 2, X, candidate=lambda x: (x + 1) * 2)
+    assert found.verdict == "PASS" and "input.0 is overwritten by the reference only" in found.notes

@@ -110,3 +110,15 @@ def test_the_bundled_runs_are_what_their_names_say():
     runs = kl.read_verification(kl.example("verification"))
     assert runs.frame.verdict.tolist() == ["FAIL", "PASS", "PASS"] and runs.frame.speedup[2] < 1
     assert not runs.comparison("Linear", run=0).passed
+
+
+def test_the_layer_plot_of_a_right_run_leaves_a_grid_s_layout_alone():
+    figure = Figure((12, 6), layout="constrained")
+    ax = figure.subplots(2, 3)[0, 2]
+    kl.verify(toy.ResidualMlp(), toy.inputs, replace={toy.Gelu: lambda part: part.__call__}).plot(ax=ax)
+    figure.draw_without_rendering()
+    assert ax.get_tightbbox().x0 > figure.bbox.width / 2
+
+
+def test_a_wrong_run_s_speed_is_not_drawn_as_a_gain(bad):
+    assert "FAIL" in bad.plot("speed", ax=axes()).get_title("left")

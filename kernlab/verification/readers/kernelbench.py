@@ -20,7 +20,8 @@ def read(file: Input) -> Iterator[Run]:
     content = json_of(file)
     if not isinstance(content, dict):
         raise file.error("is not KernelBench's eval_results.json, which maps problem ids to samples")
-    for problem, samples in content.items():
+    for problem in list(content):
+        samples = content.pop(problem)  # Freed as the runs are made, so the garbage collector stays idle.
         for sample in samples if isinstance(samples, list) else [samples]:
             if not isinstance(sample, dict) or flag(sample.get("correctness")) is None:
                 raise file.error(
@@ -31,7 +32,7 @@ def read(file: Input) -> Iterator[Run]:
 
 def _run(problem: str, sample: dict[str, Any]) -> Run:
     about, stats = section(sample, "metadata"), section(sample, "runtime_stats")
-    run = Run({
+    row = {
         "tool": "KernelBench",
         "model": f"problem {words(problem)}",
         "device": words(about.get("hardware") or stats.get("hardware")),
@@ -40,9 +41,10 @@ def _run(problem: str, sample: dict[str, Any]) -> Run:
         "optimized_ms": positive(sample.get("runtime")),
         "problem": whole(problem),
         "sample": whole(sample.get("sample_id")),
-    })  # fmt: skip
+    }
     if not sample["correctness"]:
-        run.row |= _failure(sample.get("compiled") is not False, about)
+        row |= _failure(sample.get("compiled") is not False, about)
+    run = Run(row)
     _add_reference(run, positive(sample.get("ref_runtime")))
     if about.get("excessive_speedup"):
         run.note("KernelBench marked the speed-up as too large to believe.")
@@ -50,7 +52,7 @@ def _run(problem: str, sample: dict[str, Any]) -> Run:
 
 
 def _failure(compiled: bool, about: dict[str, Any]) -> dict[str, Any]:
-    error = next((words(about[key]) for key in _ERRORS if about.get(key)), None)
+    error = words(next(filter(None, map(about.get, _ERRORS)), None))
     issue, trials = words(about.get("correctness_issue")), words(about.get("correctness_trials"))
     mismatch = "; ".join(filter(None, [issue, trials and f"trials passed: {trials}"]))
     largest, means = _numbers(about.get("max_difference")), _numbers(about.get("avg_difference"))
@@ -58,12 +60,14 @@ def _failure(compiled: bool, about: dict[str, Any]) -> dict[str, Any]:
         "verdict": ERROR if error or not compiled else FAIL,
         "reported_verdict": "incorrect",
         "reason": error or (mismatch or None if compiled else "it did not compile"),
-        "max_abs_error": max(largest, default=None),
+        "max_abs_error": max(largest) if largest else None,
         "mean_abs_error": sum(means) / len(means) if means else None,
     }
 
 
 def _numbers(values: Any) -> list[float]:
+    if values is None:
+        return []
     found = map(number, values if isinstance(values, list) else [values])
     return [value for value in found if value is not None]
 

@@ -6,6 +6,7 @@ from typing import Any
 from kernlab.display.text import count, join
 from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.copies import is_numeric
+from kernlab.verification.runner.judge import Judgement
 from kernlab.verification.runner.oracle import Oracle
 from kernlab.verification.runner.parts import Kernel, build_kernels
 from kernlab.verification.runner.session import Session
@@ -34,6 +35,12 @@ def check(
         if trial.failed:
             break
     device = device_of([*session.pristine.arguments.arrays(), *(each.array for each in session.model.arrays)])
+    times: dict[str, float] = {}
+    kernel_times: dict[str, dict[str, float]] = {}
+    if timing and trial.output.verdict != ERROR and not any(kernel.raised for kernel in kernels):
+        fresh = trial.changes_inputs or bool(oracle.want.inputs) or not session.is_steady(oracle)
+        race = Race(session, device, fresh, None if timing is True else float(timing))
+        times, kernel_times = _times(trial, oracle, race)
     run = Run({"tool": "kernlab", "device": device.name, "seeds": at + 1, **_about(oracle), **trial.errors()})
     if trial.comparison is not None:
         run.comparisons[OUTPUT] = trial.comparison
@@ -45,9 +52,9 @@ def check(
     if at and trial.failed:
         run.row["reason"] = f"with seed {seed}, {run.row['reason']}"
     _add_remarks(run, trial)
-    if timing and ERROR not in (run.row["verdict"], trial.output.verdict):
-        fresh = trial.changes_inputs or bool(oracle.want.inputs) or not session.is_steady(oracle)
-        _add_times(run, trial, Race(session, device, fresh, None if timing is True else float(timing)))
+    run.row |= times
+    for row in run.kernels:
+        row |= kernel_times.get(row["kernel"], {})
     return run
 
 
@@ -147,10 +154,12 @@ def _conclude_on_kernels(run: Run, trial: Trial) -> None:
     if gravest is None:
         verdict, reason = INCONCLUSIVE, "`replace` is empty, so the model was compared with itself"
     elif gravest["verdict"] == ERROR or (guilty and not inaccurate):
-        verdict, reason = gravest["verdict"], f"{gravest['kernel']}: {gravest['reason']}"
+        verdict, reason = gravest["verdict"], gravest["reason"]
+        reason = f"{gravest['kernel']}: " * (gravest["kernel"] != gravest["first_bad_layer"]) + reason
     elif guilty:
         verdict = FAIL
-        reason = f"{join(guilty)} {'is' if len(guilty) == 1 else 'are'} wrong, first in {layer}"
+        reason = f"{join(guilty)} {'is' if len(guilty) == 1 else 'are'} wrong"
+        reason += f", first in {layer}" * (guilty != [layer])
         reason += ", though the model's output hides it" * (output.verdict == PASS)
     elif verdict in (FAIL, ERROR):
         reason = f"each kernel passes alone, but together {reason}"
@@ -174,18 +183,20 @@ def _add_remarks(run: Run, trial: Trial) -> None:
         run.note(f"The model's {note}.")
 
 
-def _add_times(run: Run, trial: Trial, race: Race) -> None:
+def _times(trial: Trial, oracle: Oracle, race: Race) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
+    """The run's columns, and each kernel's."""
     working = [kernel for kernel in trial.kernels if trial.tallies(kernel)]
     trial.session.reset()
     try:
-        run.row |= race.whole(trial.sites)
+        whole = race.whole(trial.sites)
         columns = race.each(working) if working else {}
     except Exception as error:
-        if run.row["verdict"] != FAIL:
-            run.row |= {"verdict": ERROR, "reason": f"a later call raised {describe(error)}"}
-        return
-    for row in run.kernels:
-        row |= columns.get(row["kernel"], {})
+        if not trial.failed:
+            trial.output = Judgement(ERROR, f"a later call raised {describe(error)}")
+        return {}, {}
+    if not trial.failed:  # A kernel that tunes itself or captures a graph runs other code once it is warm.
+        trial.repeat(oracle, "after many calls, ")
     if columns and not any(site.encloses for site in trial.sites):  # A block's time includes its layers'.
         parts = [(each["time_share"], each["speedup"]) for each in columns.values()]
-        run.row["amdahl_speedup"] = amdahl(parts)
+        whole["amdahl_speedup"] = amdahl(parts)
+    return whole, columns

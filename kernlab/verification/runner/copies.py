@@ -2,7 +2,7 @@
 
 import copy
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +11,8 @@ import numpy as np
 from kernlab.numerics.arrays import library_of, to_numpy
 from kernlab.numerics.formats import find_format
 from kernlab.verification.runner.graph import ALIASES, SCALARS, Node, is_array, is_module, nodes
+
+LAZY = "an iterator"  # Stands for an output whose values are not worked out until it is read.
 
 
 def on_host(array: Any) -> np.ndarray:
@@ -39,8 +41,8 @@ def same(first: Any, second: Any) -> bool:
         return type(first) is type(second) and first == second
     if (first.shape, first.dtype) != (second.shape, second.dtype):
         return False
-    if first.dtype.hasobject:
-        return first.tolist() == second.tolist()
+    if first.dtype.hasobject:  # Strings, or a table of mixed types.
+        return repr(first.tolist()) == repr(second.tolist())
     if first.nbytes < 1 << 16 or first.itemsize not in (1, 2, 4, 8):
         return first.tobytes() == second.tobytes()
     return bool(np.array_equal(first.view(f"u{first.itemsize}"), second.view(f"u{first.itemsize}")))
@@ -90,16 +92,30 @@ def _is_data(node: Node) -> bool:
     return not callable(value) or (is_module(value) and next(value.parameters(), None) is None)
 
 
+class Path(str):
+    """A leaf's name. Its `keys` are the same in a named tuple and in a plain one."""
+
+    keys: tuple[Any, ...]
+
+
 def leaves(value: Any, name: str) -> dict[str, Any]:
-    """Every array (on the host), number, string and None in a nested value, by its path."""
+    """Every array (on the host), number, string, set and None in a nested value, by its path."""
     found: dict[str, Any] = {}
     for node in nodes(value, visits=ALIASES, enter=_is_data):
         path, leaf = ".".join(filter(None, [name, node.path])), node.value
+        while path in found:  # The keys 1 and "1" are spelt alike.
+            path += "'"
+        path = Path(path)
+        path.keys = tuple(each.slot.key for each in (node, *node.ancestors()))
         if is_array(leaf):
             found[path] = on_host(leaf)
         elif isinstance(leaf, SCALARS):
             found[path] = _number(leaf) if isinstance(leaf, int | float | complex | np.number) else leaf
-        elif hasattr(type(leaf), "__array__"):
+        elif isinstance(leaf, set | frozenset):
+            found[path] = frozenset(each for each in leaf if isinstance(each, SCALARS))
+        elif isinstance(leaf, Iterator) and name == "output":
+            found[path] = LAZY
+        elif hasattr(type(leaf), "__array__") and not isinstance(leaf, np.ndarray):
             found[path] = np.asarray(leaf)
     return found
 

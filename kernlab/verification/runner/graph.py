@@ -3,10 +3,12 @@
 import functools
 import sys
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, Mapping, ValuesView
 from numbers import Number
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from kernlab.errors import InputError
 from kernlab.numerics.arrays import library_of
@@ -65,15 +67,20 @@ def is_module(value: Any) -> bool:
 
 
 def is_array(value: Any) -> bool:
-    return library_of(value) is not None and not isinstance(value, SCALARS)
+    return library_of(value) is not None and not isinstance(value, SCALARS) and not _holds_objects(value)
+
+
+def _holds_objects(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "O"
 
 
 def has_attributes(value: Any) -> bool:
-    """Whether `value` is an object of the user's, and no library's machinery."""
+    """Whether `value` is an object of the user's, or a library's holder of data, and no machinery."""
     if isinstance(value, type | ModuleType) or is_array(value):
         return False
     package = str(type(value).__module__).partition(".")[0]
-    return package not in _LIBRARIES or isinstance(value, SimpleNamespace) or is_module(value)
+    distribution = getattr(sys.modules.get("torch.distributions"), "Distribution", ())
+    return package not in _LIBRARIES or isinstance(value, (SimpleNamespace, distribution)) or is_module(value)
 
 
 def slot_names(value: Any) -> list[str]:
@@ -121,6 +128,10 @@ def _slots_of(node: Node) -> Iterator[tuple[str, Slot]]:
         outer = node.slot if isinstance(value, tuple) else None
         names = getattr(value, "_fields", None) or map(str, range(len(value)))
         yield from ((name, Slot(value, at, outer)) for at, name in enumerate(names))
+    elif _holds_objects(value):
+        yield from ((".".join(map(str, at)), Slot(value, at)) for at in np.ndindex(value.shape))
+    elif isinstance(value, ValuesView | ItemsView):
+        yield from ((str(at), Slot([item], 0)) for at, item in enumerate(value))
     elif type(value) in (MethodType, FunctionType, functools.partial):
         if all(map(_is_function, node.ancestors())):  # A function is a model only at the top.
             yield from _variables(value)

@@ -12,7 +12,7 @@ from kernlab.numerics.arrays import format_of
 from kernlab.numerics.comparison import Comparison, compare
 from kernlab.numerics.formats import FORMATS, Format
 from kernlab.verification.runner import noise
-from kernlab.verification.runner.copies import is_numeric, same
+from kernlab.verification.runner.copies import LAZY, is_numeric, same
 from kernlab.verification.runner.graph import ABSENT
 from kernlab.verification.runner.noise import Excess
 from kernlab.verification.runner.oracle import GENTLE_RUNS, Observation, Oracle
@@ -81,7 +81,8 @@ class Pair(NamedTuple):
         if not self.wrong:
             return []
         found = made.diagnosis or [f"{_PATTERNS[test]}." for test in [self.excess.test] if test in _PATTERNS]
-        narrow = self.unit < FORMATS["float16"].unit and "narrow" in made.causes
+        rounded = self.unit < self.excess.relative_error < 10 * format_of(self.out).unit
+        narrow = self.unit < FORMATS["float16"].unit and ("narrow" in made.causes or rounded)
         return found + ["If a narrower type is intended, name it with `precision=`."] * narrow
 
 
@@ -119,13 +120,19 @@ def _line_up(
     got: Observation, oracle: Oracle, whole: bool, judgement: Judgement
 ) -> dict[str, tuple[Any, Any]]:
     """The arrays to compare, by name. A difference in structure fails `judgement`."""
-    want, mine = oracle.want, {**oracle.pristine.leaves, **got.values}
+    want = oracle.want
+    names = {name.keys: name for name in want.outputs if name not in got.outputs}
+    outputs = {names.get(name.keys, name): out for name, out in got.outputs.items()}
+    mine = {**oracle.pristine.leaves, **outputs, **got.inputs}
     arrays, faults = {}, []
     for name, ref in want.values.items():
         out = mine.get(name, ABSENT)
         # Such as attention weights that nobody asked for. If they matter, the model's output shows it.
         optional = not whole and name.startswith("output.") and (out is None or ref is None)
-        if optional or (name in want.inputs and name not in got.inputs and _is_scratch(name, oracle)):
+        scratch = name in want.inputs and name not in got.inputs and _is_scratch(name, oracle)
+        if scratch and whole and not want.in_place:
+            judgement.notes.append(f"{name} is overwritten by the reference only, and is taken as scratch")
+        if optional or scratch:
             continue
         if not (is_numeric(ref) and is_numeric(out)):
             if not same(None if out is ABSENT and ref is None else out, ref):
@@ -136,7 +143,7 @@ def _line_up(
             arrays[name] = out, ref
             if out.dtype != ref.dtype and ref.ndim:
                 judgement.notes.append(f"{name} is {format_of(out)}, and the reference's is {format_of(ref)}")
-    extra = [name for name, out in got.outputs.items() if name not in want.outputs and is_numeric(out)]
+    extra = [name for name, out in outputs.items() if name not in want.outputs and is_numeric(out)]
     faults += [f"the reference has no {join(extra, 3)}"] * bool(extra and whole)
     if faults:
         judgement.verdict, judgement.reason = FAIL, "; ".join(faults[:3])
@@ -217,6 +224,9 @@ def _conclude(got: Observation, oracle: Oracle, judgement: Judgement, refuse_nan
         judgement.comparable = False
     elif refuse_nan and (nans := [pair.name for pair in pairs if (pair.ref != pair.ref).any()]):
         doubt = f"both sides have NaN in {join(nans, 3)}; if that is expected, pass equal_nan=True"
+        judgement.comparable = False
+    elif lazy := [name for name, ref in oracle.want.outputs.items() if ref is LAZY]:
+        doubt = f"{lazy[0]} is an iterator, which cannot be compared; return a list"
         judgement.comparable = False
     elif not any(_has_content(pair.ref) for pair in pairs):
         doubt = "the reference's output is all zeros, NaN or infinite, which proves nothing"

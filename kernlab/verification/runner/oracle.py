@@ -34,7 +34,7 @@ GENTLE_RUNS = 8  # Later nudged runs push harder, and only look for near ties.
 class Observation:
     """Copies of what a call returned and of the inputs that it changed, and where it left the generators."""
 
-    outputs: dict[str, Any]
+    outputs: dict[Any, Any]  # By `Path`.
     inputs: dict[str, Any]
     draws: Draws
     in_place: bool  # It overwrote one input, and returned that.
@@ -124,7 +124,7 @@ class Oracle:
         alike = first is not None and (first.shape, format_of(first).kind) == (ref.shape, format_of(ref).kind)
         return first if alike else None
 
-    def _nudged_run(self, nudge: Nudge, format: Format | None, weights: bool = False) -> dict[str, Any]:
+    def nudged_run(self, nudge: Nudge, format: Format | None, weights: bool = False) -> dict[str, Any]:
         """The arrays of a nudged run that can be set beside those of the plain one."""
 
         def moved(array: Any) -> Any:
@@ -152,7 +152,7 @@ class Oracle:
         by_weights = len(self._nudgeable) < max(1, len(self._inputs))  # Token ids cannot be nudged.
         for draw in range(self.runs, runs):
             nudge = Nudge(draw, 1 if draw < GENTLE_RUNS else 4 + 4 * (draw % 2))
-            for name, values in self._nudged_run(nudge, self.precision, by_weights and draw > 0).items():
+            for name, values in self.nudged_run(nudge, self.precision, by_weights and draw > 0).items():
                 if name not in self.scatters:
                     self.scatters[name] = Scatter(self.want.values[name])
                 if nudge.gain == 1:
@@ -180,7 +180,7 @@ class Oracle:
         for format, curved in (("bfloat16", 0.3), ("float16", 0.3), ("float32", 1e-3)):
             if (narrower := FORMATS[format]).unit <= max(each.unit for each in formats):
                 break
-            up, down = (self._nudged_run(Nudge(0, sign), narrower).get(name, ref) for sign in (1, -1))
+            up, down = (self.nudged_run(Nudge(0, sign), narrower).get(name, ref) for sign in (1, -1))
             with np.errstate(all="ignore"):
                 up, down = noise.real(up) - middle, noise.real(down) - middle
                 moved = np.isfinite(up + down) & ((up != 0) | (down != 0))

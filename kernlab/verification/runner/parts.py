@@ -14,7 +14,7 @@ from kernlab.display.text import join
 from kernlab.errors import InputError
 from kernlab.verification.runner.graph import ALIASES, Node, Slot, has_attributes, is_module, nodes, walk
 from kernlab.verification.runner.state import Snapshot
-from kernlab.verification.runner.swap import Site, describe, without_hooks
+from kernlab.verification.runner.swap import Site, describe, entry, without_hooks
 
 
 @dataclass(eq=False)
@@ -71,7 +71,9 @@ def _is_part(value: Any) -> bool:
     """Whether the model can call `value`. A torch container such as ModuleList only looks as if it could."""
     if is_module(value):
         return getattr(value.forward, "__name__", "") != "_forward_unimplemented"
-    return callable(value) and not isinstance(value, type)
+    return (callable(value) or callable(getattr(type(value), "forward", None))) and not isinstance(
+        value, type
+    )
 
 
 def _matches(key: Any, everything: list[Node]) -> dict[tuple[int, Any], Node]:
@@ -138,7 +140,7 @@ def _replacement(part: Any, build: Callable[[Any], Any]) -> Any:
             edited = before.restore()
         if edited:  # It edits the part that it is given, which would leave nothing to compare with.
             replacement = build(copy.deepcopy(part))
-    if not callable(replacement):
+    if not callable(entry(replacement)):
         raise TypeError(f"it must return something to call in the part's place, not {replacement!r:.60}")
     return replacement
 

@@ -96,6 +96,13 @@ class Session:
         self.own_changes |= self.model.restore(weights)
         return oracle
 
+    def foreign(self, changed: set[str], oracle: Oracle) -> list[str]:
+        """Those of the `changed` arrays that the reference does not write to."""
+        if changed - self.own_changes - {""}:  # A buffer may have held this input's values already.
+            oracle.nudged_run(Nudge(0, 4), None)
+            self.own_changes |= self.reset(weights=True)
+        return sorted(changed - self.own_changes - {""})
+
     def is_steady(self, oracle: Oracle) -> bool:
         """Whether a second call does the same work as the first. One that fills a cache does not."""
         if not self.own_changes:

@@ -75,7 +75,8 @@ def _state_of(generator: Any) -> Any:
 
 
 def _plain(state: Any) -> Any:
-    if isinstance(state, dict | tuple):
+    # Python's own state holds a tuple of 625 integers, which needs no look inside.
+    if isinstance(state, dict) or (isinstance(state, tuple) and len(state) < 625):
         return [_plain(each) for each in (state.values() if isinstance(state, dict) else state)]
     return on_host(state).tobytes() if is_array(state) else state
 
@@ -87,8 +88,9 @@ def _is_weight(array: Any) -> bool:
 class _SavedArray:
     """An array's values, kept on the host so that a model that fills its GPU still fits."""
 
-    def __init__(self, path: str, array: Any) -> None:
-        self.path, self.array, self.values = path, array, np.array(on_host(array))
+    def __init__(self, node: Node) -> None:
+        array, self._slot = node.value, node.slot
+        self.path, self.array, self.values = node.path, array, np.array(on_host(array))
         self.volatile = not _is_weight(array)
         self._storage = array.data if library_of(array) == "torch" else None
 
@@ -101,6 +103,15 @@ class _SavedArray:
         )
         return now != then
 
+    def displaced(self) -> bool:
+        """Whether an array of other values has taken its name, as after `layer.w = layer.w * 2`."""
+        now = self._slot.get() if isinstance(self._slot.holder, dict) else None
+        return (
+            now is not self.array
+            and is_array(now)
+            and not (is_dense(now) and same(on_host(now), self.values))
+        )
+
     def changed(self) -> bool:
         return self._moved() or not same(on_host(self.array), self.values)
 
@@ -108,6 +119,8 @@ class _SavedArray:
         self.volatile = True
         if self._moved():
             self.array.data = self._storage
+        elif self.array.shape != self.values.shape:
+            self.array.resize(self.values.shape, refcheck=False)
         if self.changed():
             assign(self.array, self.values)
 
@@ -159,7 +172,7 @@ class Snapshot:
             seen.add(id(value))
             if is_array(value):
                 if (weights or not _is_weight(value)) and _is_writable(node):
-                    self.arrays.append(_SavedArray(node.path, value))
+                    self._add_array(node)
             elif _is_generator(value):
                 self.generators.append(value)
             elif isinstance(value, _CONTAINERS):
@@ -173,6 +186,13 @@ class Snapshot:
                 self._holders += map(_SavedContainer, held)
                 self._holders += (_SavedSlot(Slot(value, name)) for name in slot_names(value))
 
+    def _add_array(self, node: Node) -> None:
+        self.arrays.append(_SavedArray(node))
+        if library_of(tensor := node.value) == "torch" and tensor.is_leaf:
+            self._holders += (_SavedSlot(Slot(tensor, name)) for name in ("requires_grad", "grad"))
+            if tensor.grad is not None and is_dense(tensor.grad):
+                self.arrays.append(_SavedArray(Node("", tensor.grad, Slot(tensor, "grad"), node)))
+
     def changed(self) -> bool:
         return any(saved.changed() for saved in [*self._holders, *self.arrays])
 
@@ -181,12 +201,12 @@ class Snapshot:
 
         Comparing weights is slow, so without `weights` only those that have changed before are looked at.
         """
-        changed = set()
-        for saved in [*self._holders, *(each for each in self.arrays if weights or each.volatile)]:
-            if saved.changed():
-                saved.restore()
-                changed.add(getattr(saved, "path", ""))
-        return changed
+        holders = [each for each in self._holders if each.changed()]
+        arrays = [each for each in self.arrays if (weights or each.volatile) and each.changed()]
+        changed = {"", *(each.path for each in self.arrays if each.displaced())} if holders else set()
+        for saved in [*arrays, *holders]:
+            saved.restore()
+        return changed | {each.path for each in arrays}
 
 
 def _nodes_of(models: Iterable[Any]) -> Iterator[Node]:

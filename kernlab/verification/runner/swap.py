@@ -27,12 +27,17 @@ class Site:
 Handler = Callable[[Site, Arguments], Any]
 
 
+def entry(part: Any) -> Any:
+    """What to call. A plain layer may have `forward` and no `__call__`."""
+    return part if callable(part) else getattr(part, "forward", None)
+
+
 def call_replacement(site: Site, arguments: Arguments) -> Any:
-    return site.replacement(*arguments.args, **arguments.kwargs)
+    return entry(site.replacement)(*arguments.args, **arguments.kwargs)
 
 
 def call_original(site: Site, arguments: Arguments) -> Any:
-    return site.original(*arguments.args, **arguments.kwargs)
+    return entry(site.original)(*arguments.args, **arguments.kwargs)
 
 
 def describe(error: BaseException) -> str:
@@ -88,7 +93,7 @@ class _StandIn:
         def forward(*args: Any, **kwargs: Any) -> Any:
             nonlocal busy
             if busy:  # The replacement calls the function that it replaces, by its name.
-                return site.original(*args, **kwargs)
+                return entry(site.original)(*args, **kwargs)
             busy = True
             try:
                 return handler(site, Arguments(args, kwargs))

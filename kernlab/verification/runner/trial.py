@@ -33,6 +33,7 @@ class Trial:
         self.calls: dict[Site, int] = {}  # The most in one run of the model.
         self.deterministic: bool | None = None
         self.changes_inputs = False
+        self._got: Observation | None = None  # The latest seed's first run.
         self._figures: list[tuple[float, float, int, int, int]] = []
 
     @property
@@ -47,22 +48,29 @@ class Trial:
         for tally in self.layers.tallies.values():
             tally.calls = 0
         # The candidate goes first, so that memory it forgets to write cannot hold the reference's answer.
-        got = self._observe(self.layers)
+        got = self._got = self._observe(self.layers)
         changed = session.reset(thorough)
         for site, tally in self.layers.tallies.items():
             self.calls[site] = max(self.calls.get(site, 0), tally.calls)
         oracle = oracle or session.oracle(self.sites, thorough)
         if got:
             self._judge(got, oracle)
-            if spoilt := sorted(changed - session.own_changes - {""}):
+            if spoilt := session.foreign(changed, oracle):
                 self._add(Judgement(FAIL, f"it changes the model's {join(spoilt, 3)}"))
+        if thorough:
+            self.repeat(oracle, "when run again, ")
+        return oracle
+
+    def repeat(self, oracle: Oracle, when: str) -> None:
+        """Run the latest seed once more, and judge the output if it is another one."""
+        got = self._got
         # If the reference draws no random numbers, a candidate that does must not get the same ones again.
         draws = got.draws if got and oracle.want.draws.equals(oracle.draws) else None
-        if got and thorough and (again := self._observe(call_replacement, draws)):
-            self.deterministic = again.repeats(got)
-            if not self.deterministic and not self.failed:
-                self._judge(again, oracle, "when run again, ")
-        return oracle
+        if got and (again := self._observe(call_replacement, draws)):
+            repeats = again.repeats(got)
+            self.deterministic = repeats and self.deterministic is not False
+            if not repeats and not self.failed:
+                self._judge(again, oracle, when)
 
     def _observe(self, handler: Handler, draws: Draws | None = None) -> Observation | None:
         self.session.reset()
