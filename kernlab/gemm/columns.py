@@ -1,7 +1,7 @@
 """The columns of a sweep, and operations that cost one call for each distinct value, not for each row."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +16,7 @@ DTYPES = ("dtype_a", "dtype_b", "dtype_c", "dtype_compute")
 PROBLEM = ("device", *SIZES, "layout", *DTYPES)
 CORE = ("file", "tool", *PROBLEM, "algorithm", "status", "time_ms", "tflops")
 STATUSES = ("ok", "incorrect", "failed", "unsupported")
+_FEW = 256  # Distinct values to expect. By default pandas makes a hash table as long as the column.
 
 # BLAS libraries size a complex type by its part: `CUDA_C_32F`, `f32_c` and `cf32` are all complex64.
 _CUDA_TYPE = re.compile(r"(?:(?:cuda|hip)_([rc])|(?:cu|hip)blas_compute)_(\d+)([a-z]+)(?:_(\w+))?")
@@ -80,11 +81,11 @@ def distinct(column: Any) -> tuple[np.ndarray, list[Any]]:
     """A code for each row, -1 where missing, and the values that the codes stand for."""
     values = getattr(column, "array", column)
     if isinstance(values, pd.Categorical):
-        return values.codes, values.categories.tolist()
+        return values.codes, np.asarray(values.categories, object).tolist()
     if isinstance(values, pd.arrays.NumpyExtensionArray):
         values = np.asarray(values)
     try:
-        codes, unique = pd.factorize(values)
+        codes, unique = pd.factorize(values, size_hint=_FEW)
     except TypeError:  # Cells that hold lists or dicts.
         codes, unique = pd.factorize(pd.Series(values).map(str, na_action="ignore"))
     return codes, unique.tolist()
@@ -105,7 +106,7 @@ def as_text(column: Any, change: Callable[[str], str | None] = str) -> pd.Catego
     return labels([text and change(text) for text in map(spell, values)], codes)
 
 
-def _group(coded: Iterable[tuple[np.ndarray, list[Any]]], rows: int) -> tuple[np.ndarray, np.ndarray]:
+def _group(coded: Iterable[tuple[np.ndarray, Sized]], rows: int) -> tuple[np.ndarray, np.ndarray]:
     key, span = np.zeros(rows, np.int8), 1
     for codes, values in coded:
         if rows == 0 or codes.min() == codes.max():
@@ -119,16 +120,27 @@ def _group(coded: Iterable[tuple[np.ndarray, list[Any]]], rows: int) -> tuple[np
     if span == 1:
         return key, np.arange(min(rows, 1))
     # Sweeps come in runs of equal rows, and only the first of each run needs hashing.
-    starts = np.flatnonzero(np.append(True, key[1:] != key[:-1]))
-    runs = len(starts) < rows // 2
-    ids = pd.factorize(key[starts] if runs else key)[0]
-    first = np.searchsorted(np.maximum.accumulate(ids), np.arange(ids.max() + 1))
+    changes = np.append(True, key[1:] != key[:-1])
+    runs = np.count_nonzero(changes) < rows // 2
+    starts = np.flatnonzero(changes & runs)
+    ids, groups = pd.factorize(key[starts] if runs else key, size_hint=_FEW)
+    first = np.searchsorted(np.maximum.accumulate(ids[: ids.argmax() + 1]), np.arange(len(groups)))
     return (np.repeat(ids, np.diff(starts, append=rows)), starts[first]) if runs else (ids, first)
 
 
 def group_ids(columns: Iterable[Any], rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's group, numbered in order of appearance, and the first row of each group."""
-    return _group(map(distinct, columns), rows)
+    return _group(map(_coded, columns), rows)
+
+
+def _coded(column: Any) -> tuple[np.ndarray, Sized]:
+    """As `distinct`, but sizes can be their own codes."""
+    values = getattr(column, "array", column)
+    if isinstance(values, pd.arrays.IntegerArray) and len(values) and not values.isna().any():
+        sizes = values.to_numpy(np.int64)
+        if sizes.min() >= 0 and (top := int(sizes.max())) < 1 << 20:
+            return sizes, range(top + 1)
+    return distinct(values)
 
 
 def _per_group(function: Callable[..., Any], columns: Sequence[Any]) -> tuple[list[Any], np.ndarray]:

@@ -102,7 +102,7 @@ class AlgorithmExplorer(Explorer):
         def build(figure: Figure) -> Chart:
             figure.set_layout_engine(None)
             figure.subplots_adjust(*CHARTS[view].box(scope.name_share))
-            return CHARTS[view](figure.add_subplot(), scope)
+            return CHARTS[view](figure.add_subplot(), scope, live=True)
 
         self.figure.show((view, filters), build, lambda chart: chart.redraw(choice))
         names = choice.names(scope, _TABLE_ROWS)

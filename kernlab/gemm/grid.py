@@ -59,8 +59,8 @@ class Grid:
             usable &= ~np.isin(key, key[wrong])
         # Sorted by cell, each problem's cells lie together, and so do each cell's rows.
         self._rows, key = _sorted_rows(key, usable)
-        self._starts = np.flatnonzero(np.append(True, key[1:] != key[:-1])[: len(key)])
-        self.repeats = np.diff(self._starts, append=len(key))
+        edges = np.flatnonzero(np.concatenate([[len(key) > 0], key[1:] != key[:-1], [True]]))
+        self._starts, self.repeats = edges[:-1], np.diff(edges)
         self.row = self._rows if len(self._starts) == len(key) else self._rows[self._starts]
         self.problem, self.algorithm = problem.take(self.row), algorithm.take(self.row)
         self.time_ms = times.take(self.row)
@@ -71,12 +71,13 @@ class Grid:
         # TunableOp stores only winners, so two results for a problem are two runs, not a contest.
         self.contested = (self.candidates > 1) & (list(frame["tool"].cat.categories) != ["tunableop"])
         self.tried = problem  # For each row of the frame.
-        self.winner = self.fastest(np.ones(len(self.row), bool))
+        self.winner = self.fastest(None)
         self.best_ms = at(self.time_ms, self.winner)
 
-    def fastest(self, allowed: np.ndarray) -> np.ndarray:
-        """For each problem, the fastest of the `allowed` cells."""
-        times, solved = np.where(allowed, self.time_ms, np.inf), np.flatnonzero(self.candidates)
+    def fastest(self, allowed: np.ndarray | None) -> np.ndarray:
+        """For each problem, the fastest of the `allowed` cells, or of all."""
+        times = self.time_ms if allowed is None else np.where(allowed, self.time_ms, np.inf)
+        solved = np.flatnonzero(self.candidates)
         least = np.minimum.reduceat(times, self.bounds[solved])
         least[np.isinf(least)] = np.nan
         hits = np.flatnonzero(times == np.repeat(least, self.candidates[solved]))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +54,7 @@ class GemmSweep(Result):
             )
         reading = Reading(notes=list(self.notes))
         object.__setattr__(
-            self, "frame", tidy(self.frame if is_sweep(self.frame) else gather(self.frame, reading))
+            self, "frame", tidy(self.frame if is_sweep(self.frame) else gather([self.frame], reading))
         )
         object.__setattr__(self, "notes", tuple(dict.fromkeys(reading.notes)))
 
@@ -107,7 +107,7 @@ class GemmSweep(Result):
         `speedup`, `sampled`, `too_good` and `verdict`: `faster`, `slower`, `within noise`, `broken`, `fixed`,
         `new`, `missing` or `no result`.
         """
-        if not 0 <= threshold < 1:
+        if not (isinstance(threshold, Real) and 0 <= threshold < 1):
             raise InputError(f"threshold={threshold!r} is not a share, such as 0.02 for 2%")
         other = baseline if isinstance(baseline, GemmSweep) else read_gemm(baseline)
         return SweepDiff(comparisons.diff(self._grid, other._grid, by, threshold), threshold)
@@ -120,7 +120,7 @@ class GemmSweep(Result):
         `waves`, `waves_estimated`, `wave_efficiency`. Alignment: `aligned`, `padded_m`, `padded_n`,
         `padded_k`, and by cuGemmProf's rule `aligned_legacy`, `legacy_m`, `legacy_k`.
         """
-        cells = self._grid.winner if algorithm is None else self._grid.choice(algorithm)
+        cells = self._grid.winner if algorithm is None else self._grid.choice(str(algorithm))
         return Explanation(limits.explain(self._grid, cells))
 
     def query(self, expr: str) -> "GemmSweep":
@@ -170,7 +170,7 @@ class GemmSweep(Result):
 
 
 def read_gemm(
-    source: "Source | pd.DataFrame",
+    source: "Source | pd.DataFrame | GemmSweep | Sequence[Source | pd.DataFrame | GemmSweep]",
     *,
     unit: str | None = None,
     shape: Sequence[int | None] | None = None,
@@ -178,7 +178,7 @@ def read_gemm(
     dtype: Any = None,
     settings: Sequence[str] | None = None,
 ) -> GemmSweep:
-    """Read GEMM results from a path, folder, glob, open file, list of them, or DataFrame.
+    """Read GEMM results from a path, folder, glob, open file, DataFrame or sweep, or a list of them.
 
     The format is told by content: cuGemmProf, the CUTLASS profiler, hipblaslt-bench, rocblas-bench,
     ckProfiler, TunableOp, Triton's `perf_report`, a Kernel Tuner cache, your own table, or a saved sweep.
@@ -190,4 +190,7 @@ def read_gemm(
     names = [settings] if isinstance(settings, str) else settings
     reading = Reading(check_unit(unit), check_shape(shape), names)
     types = dict.fromkeys(DTYPES[:3], None if dtype is None else get_format(dtype).name)
-    return GemmSweep(gather(source, reading, device=device, **types), reading.notes)
+    parts = list(source) if isinstance(source, list | tuple) else [source]
+    reading.notes += [note for part in parts if isinstance(part, GemmSweep) for note in part.notes]
+    parts = [part.frame if isinstance(part, GemmSweep) else part for part in parts]
+    return GemmSweep(gather(parts, reading, device=device, **types), reading.notes)

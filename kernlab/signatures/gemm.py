@@ -30,8 +30,20 @@ _CUTLASS = rf"provider{_NEXT}operationkind{_NEXT}operation\b"
 HEADERS = {
     "cutlass": rf"{_ROW}{_has('operation[ _]?kind')}{_has('runtime')}|{_CUTLASS}",
     "table": rf"{_ROW}(?:{_has(ALGORITHM)}{_ONE_MEASURE}|{_SHAPE}(?:{_NAMED}{_MEASURE}|{_ONE_MEASURE}))",
-    "triton": rf'{_ROW}(?:{_SHAPE}|(?:{_NEXT})?[ "]{{0,9}}(?:{SIZE}|{ROWS}|b|batch){_NEXT}[^\W\d])'
-    r'[^\n]{0,4000}\n(?:[^\n\d]{0,400}\n){0,3}[ "]{0,40}-?\d',
+    "triton": rf'{_ROW}(?:{_SHAPE}|(?:{_NEXT})?[ "]{{0,9}}(?:{SIZE}|{ROWS}|shape|b|batch){_NEXT}[^\W\d])'
+    r"[^\n]{0,4000}\n(?:[^\n\d]{0,400}\n){0,3}"
+    rf'(?:[ "]{{0,40}}-?\d|[^\n,;\t]{{0,80}}(?:{_NEXT}[^\n,;\t]{{1,40}})?(?:{_NEXT}\d[\d.]{{0,20}}){{4}})',
+}
+
+# Text by which a tool's output is quickly found in a log of several tools.
+MARKS = {
+    "cutlass": "OperationKind,",
+    "cugemmprof": ", CUBLAS_OP_",
+    "hipblaslt-bench": "hipblaslt-Gflops",
+    "rocblas-bench": "rocblas-Gflops",
+    "ckprofiler": " TFlops, ",
+    "tunableop": "TunableOp_",
+    "kernel-tuner": '"tune_params_keys"',
 }
 
 SIGNATURES: dict[str, str] = {

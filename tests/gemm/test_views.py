@@ -4,6 +4,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import kernlab as kl
+from kernlab.display.canvas import new_canvas
+from kernlab.gemm.charts.base import Choice, Scope
 from kernlab.gemm.charts.views import CHARTS
 from kernlab.gemm.names import short_names
 
@@ -120,6 +122,26 @@ def test_thousands_of_long_names_stay_legible_and_reachable():
         )
     explorer.controls["search"].value = "mt2999x"
     assert [name for _, name in explorer.controls["algorithms"].options] == [names[2999]]
+
+
+def test_a_widgets_names_look_as_they_do_in_a_plot(sweep):
+    def ink(live):
+        canvas = new_canvas((6, 3))
+        canvas.figure.set_layout_engine(None)
+        chart = CHARTS["heatmap"](canvas.figure.add_subplot(), Scope(sweep._grid), live)
+        canvas.figure.draw_artist(chart.redraw(Choice(["large"]))[-1])
+        alpha = np.asarray(canvas.buffer_rgba())[..., 3]
+        return np.average(np.indices(alpha.shape).reshape(2, -1), 1, alpha.ravel()), alpha.sum()
+
+    (centre, amount), (plain_centre, plain_amount) = ink(True), ink(False)
+    assert centre == pytest.approx(plain_centre, abs=1.5)
+    assert amount == pytest.approx(plain_amount, rel=0.03)
+
+
+def test_a_ranking_takes_a_kernels_name_and_an_array_for_the_shape(ax):
+    table = {"m": 8, "n": 8, "k": 8, "algorithm": [7, 7, 9], "stages": [2, 3, 2], "time_ms": [3, 2, 1]}
+    kl.GemmSweep(pd.DataFrame(table)).plot(algorithms=[7], problem=np.array([8, 8, 8]), ax=ax)
+    assert texts(ax)[-2:] == ["9 stages=2", "7 stages=3"]
 
 
 def test_short_names_stay_apart():

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
-from kernlab.display.axes import FONT_SIZE, prepare, say_empty
+from kernlab.display.axes import FONT_SIZE, plain, prepare, say_empty
 from kernlab.display.theme import INK, SERIES
 from kernlab.gemm.columns import SIZES, floats
 from kernlab.gemm.grid import NONE, Grid, at, standings
@@ -98,6 +101,33 @@ class Choice:
         return self.names(scope, len(SERIES) if self.algorithms else 5)
 
 
+class _Name(Text):
+    """Text that recurs from step to step. Glyphs are most of a step's cost, so its pixels are kept."""
+
+    def draw(self, renderer: Any) -> None:
+        if self.get_visible():
+            font, side = self.get_fontproperties(), self.get_horizontalalignment()
+            pixels, corner = _rendered(self.get_text(), font, side, _blank_figure(renderer.dpi))
+            x, y = self.get_transform().transform(self.get_position()).round() + corner
+            renderer.draw_image(renderer.new_gc(), x, y, pixels)
+
+
+@lru_cache(maxsize=1)
+def _blank_figure(dpi: float) -> Figure:
+    return Figure(dpi=dpi)
+
+
+@lru_cache(maxsize=256)
+def _rendered(words: str, font: Any, side: Any, figure: Figure) -> tuple[np.ndarray, np.ndarray]:
+    """A name's pixels, and their lower left corner as seen from its anchor."""
+    text = Text(text=words, color=INK, fontproperties=font, ha=side, va="center", figure=figure)
+    box = text.get_window_extent(RendererAgg(1, 1, figure.dpi)).padded(3)
+    renderer, corner = RendererAgg(int(box.width), int(box.height), figure.dpi), box.p0.round()
+    text.set_position(tuple(-corner))
+    text.draw(renderer)
+    return np.asarray(renderer.buffer_rgba())[::-1].copy(), corner
+
+
 class Chart:
     """`marks` are the artists that change from one choice to the next."""
 
@@ -106,13 +136,17 @@ class Chart:
         """The axes' left, bottom, right and top in a widget, if names take this share of its width."""
         return 0.07, 0.13, min(0.94 - names, 0.8), 0.92
 
-    def __init__(self, ax: Axes, scope: Scope) -> None:
-        self.ax, self.scope = prepare(ax), scope
+    def __init__(self, ax: Axes, scope: Scope, live: bool = False) -> None:
+        self.ax, self.scope, self._live = prepare(ax), scope, live
         self.lacking = "No valid results" if not len(scope.index) else self._set_up()
         self.marks: list[Artist] = []
         ax.set_autoscale_on(False)
         if self.lacking:
             say_empty(ax, self.lacking)
+        elif live:  # With fixed places for these, the first draw need not measure every tick's label.
+            ax.set_title("", y=1)
+            ax.xaxis.set_label_coords(0.5, -0.085)
+            ax.yaxis.set_label_coords(0.022, 0.525, ax.figure.transFigure)
 
     def _set_up(self) -> str | None:
         """Draw the axes, or say what the sweep lacks for this view."""
@@ -131,6 +165,13 @@ class Chart:
     def _text(self, x: float, y: float, text: str, transform: Any = None, **look: Any) -> Artist:
         look = {"color": INK, "size": SMALL, "va": "center", **look}
         return self.ax.text(x, y, text, transform=transform or self.ax.transAxes, **look)
+
+    def _name(self, x: float, y: float, name: str, transform: Any, **look: Any) -> Artist:
+        kind = _Name if self._live else Text
+        text = kind(
+            x, y, plain(name), color=INK, size=SMALL, va="center", transform=transform, clip_on=False, **look
+        )
+        return self.ax.add_artist(text)
 
 
 def fitted(names: list[str]) -> list[str]:

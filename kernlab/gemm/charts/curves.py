@@ -66,7 +66,7 @@ class _Curves(Chart):
             y = 0.96 - position * 0.082
             swatch = Line2D([1.03, 1.055, 1.08], [y] * 3, transform=self.ax.transAxes, markevery=[1], **style)
             swatch.set_clip_on(False)
-            artists += [self.ax.add_artist(swatch), self._text(1.095, y, plain(text, 60))]
+            artists += [self.ax.add_artist(swatch), self._name(1.095, y, text, self.ax.transAxes)]
         return artists
 
 

@@ -43,8 +43,8 @@ class _Rows(Chart):
         self.ax.set_ylim(max(len(names), self._fewest_rows) - 0.5, -0.5)
         beside = self.ax.get_yaxis_transform()
         return [
-            self._text(
-                -0.012, row, plain(short), beside, ha="right", weight="bold" if name == baseline else "normal"
+            self._name(
+                -0.012, row, short, beside, ha="right", weight="bold" if name == baseline else "normal"
             )
             for row, (name, short) in enumerate(zip(names, fitted(names), strict=True))
         ]
@@ -127,7 +127,8 @@ class Ranking(_Rows):
         baseline = self.scope.cells(choice.baseline)[choice.problem] if choice.baseline else NONE
         wanted = set(choice.algorithms)
         cells = [cell for cell in ranked if grid.names[grid.algorithm[cell]] in wanted] if wanted else ranked
-        shown = np.isin(ranked, [ranked[0], baseline, *cells[:_MOST_BARS]])
+        kernels = [self.scope.cells(name)[choice.problem] for name in wanted.difference(grid.names)]
+        shown = np.isin(ranked, [ranked[0], baseline, *[*kernels, *cells][:_MOST_BARS]])
         return ranked[shown], ranked, baseline
 
     def _marks(self, choice: Choice) -> list[Artist]:

@@ -1,6 +1,6 @@
 """The five views by name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -44,8 +44,8 @@ def draw(
     """One view, for `GemmSweep.plot`."""
     scope = Scope(grid)
     chart = CHARTS[view_named(kind or (None if problem is None else "ranking"), scope)]
-    names = [algorithms] if isinstance(algorithms, str) else list(algorithms)
-    baseline = grid.default if baseline is None else baseline
+    names = [algorithms] if isinstance(algorithms, str) else list(map(str, algorithms))
+    baseline = grid.default if baseline is None else str(baseline)
     for name in filter(None, [*names, baseline]):
         scope.cells(name)  # Refuses an unknown name before anything is drawn.
     choice = Choice(names, baseline, _position(scope, problem))
@@ -57,7 +57,7 @@ def draw(
 def _position(scope: Scope, problem: int | Sequence[int] | None) -> int:
     if problem is None:
         return -1
-    if isinstance(problem, Sequence):
+    if isinstance(problem, Iterable):
         shapes = scope.problems[["m", "n", "k"]].to_numpy(float, na_value=np.nan)
         found = np.flatnonzero([tuple(shape) == tuple(problem) for shape in shapes])
     else:

@@ -8,12 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from kernlab.inputs import Input
+from kernlab.inputs import HEAD_BYTES, Input
 
 MAX_COLUMNS = 1000
 TEXT = pa.dictionary(pa.int32(), pa.string())
 
+_SIZES = ("m", "n", "k")
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # Not a spreadsheet's error, such as #DIV/0!.
+_MEASURE = re.compile(r"(?i)(?:^|_)(?:time|runtime|[mun]s|[gt]flops)$")
 _GROUP = "[ '’\u00a0\u202f]"
 _POINT_STYLE = re.compile(rf"-?(?:[1-9]\d{{0,2}}(?:(?:,|{_GROUP})\d{{3}})+|\d+)(?:\.\d+)?(?:[eE][-+]?\d+)?")
 _COMMA_STYLE = re.compile(rf"-?(?:[1-9]\d{{0,2}}(?:(?:\.|{_GROUP})\d{{3}})+|\d+)(?:,\d+)?(?:[eE][-+]?\d+)?")
@@ -108,17 +110,18 @@ def tables(file: Input, header: str, row: str, leave_out: Sequence[str] = ()) ->
     A line with too few or too many cells is damage if it matches `row`, and otherwise not of the table.
     """
     heading = re.compile(header, re.MULTILINE | re.IGNORECASE)
-    found = heading.search(file.text)
+    found = heading.search(file.head[: file.head.rfind("\n") + 1]) or heading.search(file.text)
     assert found is not None  # The file was recognised by this pattern.
-    start, end = line_around(file.text, found.start())
-    sep = separator(file.text[start:end])
-    names = unique_names(split(file.text[start:end], sep, file, file.line_at(start)), file)
-    if sep != ";" and (table := _parse_at_once(file, end, names, sep, leave_out)) is not None:
+    start, end = line_around(found.string, found.start())
+    top, first = found.string[start:end], found.string.count("\n", 0, start) + 1
+    sep = separator(top)
+    names = unique_names(split(top, sep, file, first), file)
+    if sep != ";" and (table := _parse_at_once(file, top, names, sep, leave_out)) is not None:
         yield table
         return
-    sized = any(name.lower() in ("m", "n", "k") for name in names)
+    sized = any(name.lower() in _SIZES for name in names)
     names, body = [], list[list[str]]()
-    first, is_row = file.line_at(start), re.compile(row).search
+    is_row = re.compile(row).search
     for number, line, cells in rows(file, sep):
         numeric = any(cell[:1].isdigit() for cell in cells)
         if number == first or (names and not numeric and heading.search(f"{line}\n0")):
@@ -126,7 +129,7 @@ def tables(file: Input, header: str, row: str, leave_out: Sequence[str] = ()) ->
                 yield from_rows(names, body, file)
                 body = []
             names = cells
-        elif names and not _COMMENT.match(line) and (numeric or not sized):  # Else a rule, or units.
+        elif names and not _is_comment(line, names) and (numeric or not sized):  # Else a rule, or units.
             if len(trimmed(names)) <= len(cells) and len(trimmed(cells)) <= len(names):
                 body.append((cells + [""] * (len(names) - len(cells)))[: len(names)])
             elif is_row(line):
@@ -135,37 +138,56 @@ def tables(file: Input, header: str, row: str, leave_out: Sequence[str] = ()) ->
         yield from_rows(names, body, file)
 
 
+def _is_comment(line: str, names: list[str]) -> bool:
+    """`#7` may be an algorithm's name, though not a size."""
+    return bool(_COMMENT.match(line)) and not (line[1:2].isdigit() and len(names[0]) > 1)
+
+
 def _parse_at_once(
-    file: Input, start: int, names: list[str], sep: str, leave_out: Sequence[str]
+    file: Input, top: str, names: list[str], sep: str, leave_out: Sequence[str]
 ) -> pa.Table | None:
-    """The rows after `start` by Arrow's parser, or None if they need a look at each line."""
-    text = file.text
-    quoted = '"' in text
-    data = file.data if text.isascii() and len(text) == len(file.data) else text.encode()  # Spares a copy.
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(data).slice(len(text[:start].encode())),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
-            pyarrow.csv.ParseOptions(delimiter=sep, newlines_in_values=quoted, quote_char=quoted and '"'),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, TEXT),
-                include_columns=[name for name in names if name.lower() not in leave_out],
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
+    """The rows after the header `top` by Arrow's parser, or None if they need a look at each line."""
+    # A large file of plain text goes from the disk to Arrow, and its sizes and times straight to numbers.
+    raw = file.content is None and len(file.start) == HEAD_BYTES and top.encode() in file.start
+    raw = raw and file.start.isascii() and b"\x1b" not in file.start
+    data = file.start if raw else file.text.encode()
+    quoted = b'"' in data
+    numbers = {name: pa.float64() for name in names if _MEASURE.search(name)}
+    numbers |= {name: pa.int64() for name in names if name.lower() in _SIZES}
+    for types in [numbers, {}] if raw else [{}]:  # A word may stand in a number's place.
+        with file.open(), pa.OSFile(str(file.path)) if raw else pa.BufferReader(data) as stream:
+            stream.seek(data.index(top.encode()) + len(top.encode()))
+            try:
+                table = pyarrow.csv.read_csv(
+                    stream,
+                    pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=sep, newlines_in_values=quoted, quote_char=quoted and '"'
+                    ),
+                    pyarrow.csv.ConvertOptions(
+                        column_types=dict.fromkeys(names, TEXT) | types,
+                        include_columns=[name for name in names if name.lower() not in leave_out],
+                        null_values=[""],
+                        strings_can_be_null=True,
+                    ),
+                )
+            except pa.ArrowInvalid:
+                continue
+        return table if _is_regular(table, quoted, sep) else None
+    return None
+
+
+def _is_regular(table: pa.Table, quoted: bool, sep: str) -> bool:
     # Another header, a comment or an empty row shows in a column of sizes.
-    sizes = [table[name] for name in table.column_names if name.lower() in ("m", "n", "k")]
-    if not (table.num_rows and sizes) or sizes[0].null_count or _holds(sizes[0], r"^\s*(?:[^\d\s]|$)"):
-        return None
-    if (quoted or sep != ",") and any(_holds(column, _LOCAL_NUMBER) for column in table.columns):
-        return None
-    return table
+    size = next((table[name] for name in table.column_names if name.lower() in _SIZES), None)
+    if not size or size.null_count or _holds(size, r"^\s*(?:[^\d\s]|$)"):
+        return False
+    odd = r'^#|^ *"|\x1b' + f"|{_LOCAL_NUMBER}" * (quoted or sep != ",")
+    return not any(_holds(column, odd) for column in table.columns)
 
 
 def _holds(column: pa.ChunkedArray, pattern: str) -> bool:
-    values = pa.chunked_array([chunk.dictionary for chunk in column.chunks], pa.string())
+    values = pa.chunked_array(
+        [chunk.dictionary for chunk in column.chunks if column.type == TEXT], pa.string()
+    )
     return bool(pc.any(pc.match_substring_regex(values, pattern)).as_py())

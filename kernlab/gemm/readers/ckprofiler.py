@@ -10,12 +10,13 @@ import pandas as pd
 
 from kernlab.gemm.readers.sheet import Reading, to_number
 from kernlab.inputs import Input
+from kernlab.numerics.formats import find_format
 
 _OPERAND = re.compile(
     r"([abce])\d?_(?:g_)?(?:m_k|k_n|m_n)\w*: dim [23], lengths \{((?:\d{1,12}, ){1,2}\d{1,12})\}, "
     r"strides \{(?:\d{1,15}, )?(\d{1,15}), (\d{1,15})\}"
 )
-_TIMING = re.compile(r"(\S{1,30}) ms, +(\S{1,30}) TFlops, +\S{1,30} GB/s(?:, *(.*))?")
+_TIMING = re.compile(r"(\S{1,30}) ms, +(\S{1,30}) TFlops, +(\S{1,30}) GB/s(?:, *(.*))?")
 _STATED = re.compile(r"\b(datatype|[AB]Layout|BatchCount|[MNK]) = +(\w{1,12}?)(?=M = |\b)")
 _TILE = re.compile(r"BlkTile: (\d+)x(\d+)|_Vec\w{1,12}?_(\d+)x(\d+)x|<(?:\D\w*, )?\d+, (\d+), (\d+),")
 _UNSUPPORTED = " does not support this problem"
@@ -69,15 +70,19 @@ class _Run:
 
 
 def read(files: Iterable[Input], reading: Reading) -> Iterator[pd.DataFrame]:
-    records = []
+    found = []
     for file in files:
         runs = [run for run in _runs(file) if run.rows]
         if not runs or not any("m" in run.problem or "Conv" not in run.rows[0]["kernel"] for run in runs):
             raise file.error("holds no GEMM results; it may be the log of a convolution")
-        for number, run in enumerate(runs, 1):
-            # Runs that state no shape, as grouped GEMMs do not, must not pass for repeats of one problem.
-            qualifier = f"run {number}" if len(runs) > 1 and "m" not in run.problem else None
-            records += [{"file": file.name, "qualifier": qualifier, **row} for row in run.finish()]
+        found += [(file.name, run) for run in runs]
+    records = []
+    for number, (name, run) in enumerate(found, 1):
+        # Runs that state no shape, as grouped GEMMs do not, must not pass for repeats of one problem.
+        unknown = len(found) > 1 and "m" not in run.problem and None in reading.shape
+        records += [
+            {"file": name, "qualifier": f"run {number}" if unknown else None, **row} for row in run.finish()
+        ]
     yield pd.DataFrame(records)
 
 
@@ -94,7 +99,7 @@ def _runs(file: Input) -> Iterator[_Run]:
         elif line.endswith(_UNSUPPORTED):
             run.add(line.removesuffix(_UNSUPPORTED), status="unsupported", reason=_UNSUPPORTED.strip())
         elif line.startswith("Best Perf"):
-            _summarise(run, dict(_STATED.findall(line[:400])))
+            _summarise(run, line)
             if not run.rows:  # A log that was cut down to its winners.
                 run.add(**_timing(line, file, number))
             yield run
@@ -110,7 +115,7 @@ def _timing(line: str, file: Input, number: int) -> dict[str, Any]:
     timing = _TIMING.search(line)
     if timing is None or (time_ms := to_number(timing[1])) is None:
         raise file.error("is cut off or damaged inside a `Perf:` line", number)
-    name = timing[3] or "unnamed"
+    name = timing[4] or "unnamed"
     return {"name": name, "status": "ok", "time_ms": time_ms, "reported_tflops": to_number(timing[2])}
 
 
@@ -124,11 +129,25 @@ def _describe(run: _Run, operand: re.Match[str]) -> None:
     run.problem |= {sizes[0]: rows, sizes[1]: columns, "batch": batch[0] if batch else 1}
 
 
-def _summarise(run: _Run, stated: dict[str, str]) -> None:
+def _summarise(run: _Run, line: str) -> None:
+    stated = dict(_STATED.findall(line[:400]))
     for key, name in {"M": "m", "N": "n", "K": "k", "BatchCount": "batch"}.items():
         if stated.get(key, "").isdecimal():
             run.problem.setdefault(name, int(stated[key]))
     for operand in "AB":
         if order := stated.get(f"{operand}Layout"):
             run.letters[operand.lower()] = "T" if order.startswith("Row") else "N"
-    run.problem |= dict.fromkeys(("dtype_a", "dtype_b", "dtype_c"), stated.get("datatype"))
+    dtype = stated.get("datatype")
+    operands = None if _has_narrower_operands(run.problem, dtype, line) else dtype
+    run.problem |= {"dtype_a": operands, "dtype_b": operands, "dtype_c": dtype}
+
+
+def _has_narrower_operands(problem: dict[str, Any], dtype: str | None, line: str) -> bool:
+    """The stated type is C's. If A and B are narrower, as in an fp8 GEMM, only the bandwidth shows it."""
+    known, timing = find_format(dtype), _TIMING.search(line)
+    if not (known and timing):
+        return False
+    m, n, k = (problem.get(name, 0) for name in "mnk")
+    bits = (to_number(timing[1]) or 0) * (to_number(timing[3]) or 0) * 8e6
+    moved = bits / known.bits / (problem.get("batch") or 1) - m * n
+    return any(abs(moved * narrower - (m + n) * k) < 0.01 * (m + n) * k for narrower in (2, 4))

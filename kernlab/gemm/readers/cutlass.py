@@ -25,6 +25,7 @@ _LETTERS = {"column": "N", "row": "T"}
 
 # Run-time settings, each with the values that go without saying.
 _SETTINGS = {
+    "provider": ("cutlass",),
     "split_k_slices": ("1", "0"),
     "split_k_mode": ("serial", "none"),
     "raster_order": ("heuristic", "h"),
@@ -95,6 +96,7 @@ def _measurements(sheet: Sheet, kinds: pd.Categorical) -> pd.DataFrame:
     settings["cluster_fallback"] = _extent(sheet, "cluster_{}_fallback")
     frame = {
         "file": sheet.files(),
+        "device": sheet.text("device|gpu"),  # From `--tags`.
         **{name: sheet.size(name) for name in "mnk"},
         "batch": sheet.size("batch_count"),
         "layout": derive_text(_layout, a, b, out),

@@ -24,7 +24,7 @@ from kernlab.inputs import Input
 _HEADER = re.compile(r"(?i)(hipblaslt|rocblas)-(?:gflops|gb/s)")
 _POSITION = re.compile(r"\[(\d+)\]:?")
 _DEVICE = re.compile(r"(?i)device id (\d+) : ?([^,;\t\"]{0,200})")
-_TARGET = re.compile(r"(?i)(?:target device id is|using device) (\d+)")
+_TARGET = re.compile(r"(?i)(?:target device id is|using device) (\d+)|there are \d+ devices\W*$")
 _DETAIL = re.compile(r"(?i)-*(solution index|solution name|kernel name): *(.*)")
 _RENAMED = {"soulution_index": "solution_index", "transa_option": "transa", "transb_option": "transb"}
 
@@ -70,7 +70,7 @@ def _records(file: Input) -> Iterator[Record]:
         elif device := _DEVICE.match(cells[0]):
             devices[device[1]] = " ".join(re.sub(r"(gfx\w{1,8}):\S*", r"\1", device[2]).split())
         elif len(cells) < 3 and (chosen := _TARGET.search(line)):
-            target = chosen[1]
+            target = chosen[1] or "0"
         elif cells[0].lower().startswith("winner"):
             winner = True
         elif len(cells) > 2 and (tool := _HEADER.search(line)):
@@ -145,6 +145,7 @@ def _measurements(sheet: Sheet) -> pd.DataFrame:
     sheet.take("gb_s")
     frame = {
         "file": sheet.files(),
+        "tool": derive_text(lambda name: f"{name}-bench", library),
         "device": sheet.text("device"),
         **{size: sheet.size(size) for size in "mnk"},
         "batch": pd.Series(sheet.size("batch_count")).fillna(1),

@@ -39,9 +39,13 @@ def snake(name: object) -> str:
     return re.sub(r"[\W_]+", "_", str(name).lower()).strip("_")
 
 
+def is_blank(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.strip().lower() in _BLANKS
+
+
 def to_number(cell: Any) -> float | None:
     """NaN for a blank, and None for what is not a number."""
-    if isinstance(cell, str) and cell.strip().lower() in _BLANKS:
+    if is_blank(cell):
         return np.nan
     try:
         return None if isinstance(cell, str) and "_" in cell else float(cell)
@@ -55,6 +59,7 @@ class Sheet:
     def __init__(self, columns: dict[str, Any], rows: int, parts: Sequence[tuple[Input, int]] = ()) -> None:
         self.columns, self.rows = columns, rows
         self._files = [file for file, _ in parts]
+        self.in_folder = bool(parts) and all(file.in_folder for file in self._files)
         self._origin = np.repeat(np.arange(len(parts), dtype=np.int32), [length for _, length in parts])
         self._names = {snake(name): name for name in reversed(columns)}
         self._taken: set[str] = set()
@@ -103,6 +108,8 @@ class Sheet:
     def size(self, pattern: str) -> Any:
         """Whole numbers that may be missing."""
         column = self.take(pattern)
+        if column.dtype == np.int64:
+            column = pd.array(np.asarray(column), "Int64")
         if (
             column.dtype == "Int64"
             and column.to_numpy(np.int64, na_value=0).view(np.uint64).max(initial=0) <= MAX_SIZE
@@ -160,6 +167,8 @@ def typed(column: Any) -> Any:
         return as_text(column)
     table = np.array([*numbers, None], float)
     known = table[~np.isnan(table)]
+    if np.abs(known).max() >= 2**53 and all(text.isdigit() for text in texts):
+        return as_text(column)
     if (known != np.floor(known)).any() or np.abs(known).max() > 2**53:
         return spread(table, codes)
     whole = spread(np.nan_to_num(table).astype(np.int32 if np.abs(known).max() < 2**31 else np.int64), codes)
@@ -178,7 +187,7 @@ def sheets(files: Iterable[Input], parse: Callable[[Input], Iterable[pa.Table]])
                 raise file.error("holds no GEMM results")
             yield from found
 
-    for _, group in groupby(parts(), lambda part: part[1].column_names):
+    for _, group in groupby(parts(), lambda part: part[1].schema):
         alike = list(group)
         table = pa.concat_tables([part for _, part in alike])
         columns = {name: _from_arrow(table[name]) for name in table.column_names}
@@ -186,13 +195,17 @@ def sheets(files: Iterable[Input], parse: Callable[[Input], Iterable[pa.Table]])
 
 
 def _from_arrow(column: pa.ChunkedArray) -> Any:
+    if pa.types.is_primitive(column.type):
+        return column.to_numpy()
     if len(column.chunk(0).dictionary) > _MANY_VALUES:  # Measurements, most likely.
         try:
             chunks = [
                 pc.ascii_trim_whitespace(chunk.dictionary).cast(pa.float64()).take(chunk.indices)
                 for chunk in column.chunks
             ]
-            return pa.chunked_array(chunks).to_numpy()
+            numbers = pa.chunked_array(chunks).to_numpy()
+            if not (np.abs(numbers) >= 2**53).any():  # Or else hashes, which a float would round.
+                return numbers
         except pa.ArrowInvalid:
             pass
     whole = column.combine_chunks()

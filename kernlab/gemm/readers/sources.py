@@ -1,5 +1,6 @@
 """Sending each file to its reader, and joining what they give."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from numbers import Integral
@@ -13,13 +14,28 @@ from kernlab.display.text import count, join, short_paths
 from kernlab.errors import InputError
 from kernlab.gemm.columns import as_text, constant, derive_text, optional
 from kernlab.gemm.readers import ckprofiler, cugemmprof, cutlass, kernel_tuner, rocm, table, triton, tunableop
-from kernlab.gemm.readers.sheet import MAX_SIZE, Reading, Sheet
+from kernlab.gemm.readers.cells import tables
+from kernlab.gemm.readers.sheet import MAX_SIZE, Reading, Sheet, sheets
 from kernlab.gemm.readers.units import time_from_rate
 from kernlab.inputs import Input
 from kernlab.signatures import SAVED, recognised
+from kernlab.signatures.gemm import HEADERS, MARKS, SIGNATURES
 from kernlab.storage import load_tables
 
 FORMAT_VERSION = 1
+
+
+def _read_tables(files: Iterable[Input], reading: Reading) -> Iterator[pd.DataFrame]:
+    header = f"{HEADERS['table']}|{HEADERS['triton']}"
+    for sheet in sheets(files, lambda file: tables(file, header, r"[,;\t]|^\W*\d+\W*$")):
+        yield from _long_or_wide(sheet, reading, "triton")
+
+
+def _long_or_wide(sheet: Sheet, reading: Reading, wide_tool: str) -> Iterable[pd.DataFrame]:
+    if table.is_long(sheet):
+        return [_named(table.measurements(sheet, reading), "table")]
+    return (_named(frame, wide_tool) for frame in triton.series(sheet, reading))
+
 
 _READERS = {
     "cugemmprof": cugemmprof.read,
@@ -29,10 +45,10 @@ _READERS = {
     "ckprofiler": ckprofiler.read,
     "tunableop": tunableop.read,
     "kernel-tuner": kernel_tuner.read,
-    "triton": triton.read,
-    "table": table.read,
+    "triton": _read_tables,
+    "table": _read_tables,
 }
-_OWN = {"tool", "m", "dtype_a", "algorithm", "status", "time_ms"}
+_OWN = {"tool", "m", "n", "k", "dtype_a", "algorithm", "status", "time_ms"}
 _HINT = "a table of your own needs the columns m, n, k, algorithm and time_ms"
 
 
@@ -50,14 +66,16 @@ def is_sweep(frame: pd.DataFrame) -> bool:
     return set(frame.columns) >= _OWN
 
 
-def gather(source: Any, reading: Reading, **supplied: str | None) -> pd.DataFrame:
-    """Every measurement in `source`. `supplied` fills columns that a file leaves empty."""
-    frames = (
-        _from_frame(source, reading) if isinstance(source, pd.DataFrame) else _from_files(source, reading)
-    )
+def gather(parts: list[Any], reading: Reading, **supplied: str | None) -> pd.DataFrame:
+    """Every measurement in DataFrames and files. `supplied` fills columns that a file leaves empty."""
+    files = [part for part in parts if not isinstance(part, pd.DataFrame)]
+    source = files[0] if len(files) == 1 else files
+    frames = [each for part in parts if isinstance(part, pd.DataFrame) for each in _from_frame(part, reading)]
+    if files or not parts:
+        frames += _from_files(source, reading)
     filled = [_fill(frame, reading, supplied) for frame in frames]
     if not filled:
-        name = None if isinstance(source, list | tuple) or "\n" in str(source) else str(source)
+        name = None if isinstance(source, list) or "\n" in str(source) else str(source)
         raise InputError(f"holds no GEMM results. {' '.join(reading.notes)}", name)
     if len(filled) == 1:
         return filled[0]
@@ -81,17 +99,25 @@ def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _from_frame(frame: pd.DataFrame, reading: Reading) -> Iterable[pd.DataFrame]:
-    if is_sweep(frame):
-        return [frame]
-    sheet = Sheet.from_frame(frame.reset_index(drop=not any(frame.index.names)))
-    wide = not table.is_long(sheet) and sheet.find("m|n|k|size")
-    frames = triton.series(sheet, reading) if wide else [table.measurements(sheet, reading)]
-    return (_named(each, "table") for each in frames)
+    if levels := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(levels)
+    return [frame] if is_sweep(frame) else _long_or_wide(Sheet.from_frame(frame), reading, "table")
+
+
+def _formats(found: Iterable[tuple[Input, str]]) -> Iterator[tuple[Input, str]]:
+    """Each file with its format, and again for every other tool whose output it holds."""
+    for file, tool in found:
+        yield file, tool
+        if tool in MARKS:
+            text = vars(file).get("text") or file.head  # A file that was streamed had regular rows only.
+            marked = [other for other, mark in MARKS.items() if other != tool and mark in text]
+            others = {_READERS[other]: other for other in marked if re.search(SIGNATURES[other], text, re.M)}
+            yield from ((file, other) for reader, other in others.items() if reader != _READERS[tool])
 
 
 def _from_files(source: Any, reading: Reading) -> Iterator[pd.DataFrame]:
     skipped: list[str] = []
-    for tool, found in groupby(recognised(source, "gemm", skipped, _HINT), lambda pair: pair[1]):
+    for tool, found in groupby(_formats(recognised(source, "gemm", skipped, _HINT)), lambda pair: pair[1]):
         files = (file for file, _ in found)
         if tool == SAVED:
             yield from (_load(file, reading) for file in files)
@@ -103,15 +129,15 @@ def _from_files(source: Any, reading: Reading) -> Iterator[pd.DataFrame]:
 
 
 def _load(file: Input, reading: Reading) -> pd.DataFrame:
-    tables, extra = load_tables(file, FORMAT_VERSION)
-    if "frame" not in tables or not is_sweep(tables["frame"]):
+    saved, extra = load_tables(file, FORMAT_VERSION)
+    if "frame" not in saved or not is_sweep(saved["frame"]):
         raise file.error("is a saved kernlab result, but its table of measurements is missing")
     reading.notes += extra.get("notes", [])
-    return tables["frame"]
+    return saved["frame"]
 
 
 def _named(frame: pd.DataFrame, tool: str) -> pd.DataFrame:
-    return frame if tool == "table" and "tool" in frame else frame.assign(tool=constant(tool, len(frame)))
+    return frame if "tool" in frame else frame.assign(tool=constant(tool, len(frame)))
 
 
 def _fill(frame: pd.DataFrame, reading: Reading, supplied: dict[str, str | None]) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from kernlab.gemm.columns import labels
+from kernlab.gemm.columns import constant, labels
 from kernlab.inputs import Input
 
 _BLOCK_BYTES = 1 << 20  # A block and its separators' positions stay in the cache.
@@ -59,8 +59,10 @@ def cut(file: Input, header: bytes, width: int, spans: Sequence[Span]) -> list[l
 
 def _lines_from(stream: IO[bytes], offset: int) -> memoryview:
     """The whole lines that begin in the block at `offset`."""
+    stream.seek(offset - 1 + _BLOCK_BYTES)
+    overhang = len(stream.readline())
     stream.seek(offset - 1)
-    data = stream.read(_BLOCK_BYTES) + stream.readline()
+    data = stream.read(_BLOCK_BYTES + overhang)
     first = data.find(b"\n", 0, _BLOCK_BYTES) + 1
     if first in (0, len(data)):
         return memoryview(b"")
@@ -104,5 +106,6 @@ def columns(
         codes = whole.indices.to_numpy().astype(np.intp)
         cells = zip(*(text.split(",") for text in whole.dictionary.to_pylist()), strict=True)
         for name, values in zip(names[span.first : span.end], cells, strict=True):
-            joined[name] = labels([value or None for value in values], codes)
+            texts = [value or None for value in values]
+            joined[name] = labels(texts, codes) if len(set(texts)) > 1 else constant(texts[0], len(codes))
     return joined

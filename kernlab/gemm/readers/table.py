@@ -1,7 +1,6 @@
 """A user's own table, with a row for each measurement."""
 
 import re
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,9 @@ import pandas as pd
 
 from kernlab.display.text import join
 from kernlab.gemm.columns import (
-    DTYPES,
     as_text,
+    constant,
+    derive_number,
     derive_text,
     distinct,
     group_ids,
@@ -19,130 +19,169 @@ from kernlab.gemm.columns import (
     type_name,
     with_settings,
 )
-from kernlab.gemm.readers.cells import tables
-from kernlab.gemm.readers.sheet import Reading, Sheet, sheets, snake, to_number
-from kernlab.gemm.readers.units import is_rate, measured, stated_unit, unit_of
-from kernlab.inputs import Input
+from kernlab.gemm.readers.sheet import Reading, Sheet, snake
+from kernlab.gemm.readers.units import is_rate, measured, stated_unit
+from kernlab.gemm.readers.words import DERIVED, layout_letter, status_of, transpose_letter
 from kernlab.numerics.formats import find_format
-from kernlab.signatures.gemm import ALGORITHM, HEADERS, TIME, UNIT
+from kernlab.signatures.gemm import ALGORITHM, ROWS, SIZE, TIME, UNIT
 
-ROW = r"[,;\t]|^\W*\d+\W*$"
-_NAME = "|".join(f"{word}|{word}_name|{word}_id" for word in ALGORITHM.split("|")) + "|name|library"
-_STATUSES = {
-    "ok": "ok pass passed success succeeded true yes 1 valid correct done not_verified",
-    "incorrect": "incorrect wrong mismatch",
-    "failed": "failed fail failure error false no 0 oom timeout crash crashed",
-    "unsupported": "unsupported not_supported skipped skip n_a invalid not_run",
-}
-_STATUS = {word: status for status, words in _STATUSES.items() for word in words.split()}
+_NAME = "|".join(f"{word}|{word}_name|{word}_id" for word in ALGORITHM.split("|")) + "|library"
+_SHAPE = (
+    f"shape|problem_size|problem_shape|dims|{SIZE}|size_[mnk]|[mnk]_size|dim_[mnk]|[mnk]_dim|{ROWS}"
+    "|problem|workload|layer"
+)
+_THREE_SIZES = re.compile(r"(?i)\W*(?:m\W*)?(\d+)[\Wx_]+(?:n\W*)?(\d+)[\Wx_]+(?:k\W*)?(\d+)\W*")
+# The product's own time or rate, and those of something else.
+_PLAIN = re.compile(
+    rf"(?:(?:{TIME}|{UNIT}|kernel|gemm|gpu|cuda|exec|execution|wall|best|achieved|throughput|perf|performance)_)*"
+    rf"(?:{TIME}|{UNIT})(?:_p50|_per_\w+)?(?:_(?:{UNIT}))?"
+)
+_OVERHEAD = re.compile(r"(?:^|_)(?:compil|build|(?:auto)?tun[ei]|warm|setup|ref|base)")
+_CHECK = re.compile(
+    r"(?:is_)?(?:correct(?:ness)?|pass(?:ed)?|verif(?:y|ied|ication)|valid(?:ated|ation)?|ok|success|allclose)"
+)
 # Columns that count repeats, record conditions or hold results. Any other may be a setting.
 _NOT_A_SETTING = re.compile(
     rf"(?:\w*_)?(?:{TIME}|{UNIT}|run|runs|trial|rep|reps|repeat|repetition|round|iter|iters|iteration|iterations|seed"
     r"|sample|samples|index|row|date|timestamp|notes?|comments?|host|node|worker|versions?|commit|error|err|std|stddev"
-    r"|min|max|power|energy|temp|temperature|clock|freq|mhz|w|bytes|flops|cycles|rank|waves|speedup|bandwidth|gbps)"
+    r"|min|max|power|energy|temp|temperature|clock|freq|mhz|w|bytes|flops|cycles|rank|waves|speedup|bandwidth|gbps|layer)"
     r"(?:_(?:id|no|number|idx|c))?|id|i|unnamed\w*|alpha|beta|ld[a-d]|file|tool|reason|is_default|too_good"
 )
 
 
-def read(files: Iterable[Input], reading: Reading) -> Iterator[pd.DataFrame]:
-    for sheet in sheets(files, lambda file: tables(file, HEADERS["table"], ROW)):
-        yield measurements(sheet, reading)
-
-
-def problem(sheet: Sheet) -> dict[str, Any]:
+def problem(sheet: Sheet, reading: Reading) -> dict[str, Any]:
     """The columns that describe a problem, under the names that people give them."""
-    columns = {name: sheet.size(name) for name in "mnk"}
-    columns["batch"] = sheet.size("batch|batch_count|batches" + "|b|batch_size" * bool(sheet.find("m")))
+    columns = _shape(sheet, reading)
+    batch = "|batch_size" * bool(sheet.find("m")) + "|b" * bool(sheet.find("m") and not sheet.find("a"))
+    columns["batch"] = sheet.size(f"batch|batch_count|batches{batch}")
     columns["device"] = sheet.text("device|gpu|device_name|gpu_name")
     columns["layout"] = sheet.text("layout|trans")
-    if sheet.find("transa|trans_a") and sheet.find("transb|trans_b"):
-        flags = (sheet.text(f"trans{operand}|trans_{operand}", _letter) for operand in "ab")
-        columns["layout"] = derive_text(lambda a, b: a and b and a + b, *flags)
+    for names, letter in (("trans{0}|trans_{0}", transpose_letter), ("layout_{0}|{0}_layout", layout_letter)):
+        if sheet.find(names.format("a")) and sheet.find(names.format("b")):
+            flags = (sheet.text(names.format(operand), letter) for operand in "ab")
+            columns["layout"] = derive_text(lambda a, b: a and b and a + b, *flags)
     # A column that is called `type` may be about something else.
     kinds = as_text(sheet.columns[name]).categories if (name := sheet.find("type")) else []
-    shared = "|dtype|precision|datatype|data_type" + "|type" * all(
+    shared = "dtype|precision|datatype|data_type" + "|type" * all(
         find_format(type_name(kind)) for kind in kinds
     )
-    for name in DTYPES:
-        part = name.removeprefix("dtype_")
-        common = "|accum|acc_dtype" if part == "compute" else shared
-        columns[name] = sheet.text(f"{name}|{part}_type|{part}_dtype{common}")
+    inputs, outputs = (f"{side}_dtype|{side}put_dtype|{side}put_type|{shared}" for side in ("in", "out"))
+    for part, common in {"a": inputs, "b": inputs, "c": outputs, "compute": "accum|acc_dtype"}.items():
+        columns[f"dtype_{part}"] = sheet.text(f"dtype_{part}|{part}_type|{part}_dtype|{common}")
     return columns
 
 
-def _letter(flag: str) -> str:
-    return {"true": "T", "1": "T", "false": "N", "0": "N"}.get(flag.lower(), flag[-1].upper())
+def _shape(sheet: Sheet, reading: Reading) -> dict[str, Any]:
+    """A column for each of m, n and k; or one that holds all three, or one size, or a problem's name."""
+    names = {axis: sheet.find(f"{axis}|size_{axis}|{axis}_size|dim_{axis}|{axis}_dim") for axis in "mnk"}
+    stated = list(filter(None, names.values()))
+    sizes = {axis: sheet.size(name or axis) for axis, name in names.items()}
+    for axis, size in sizes.items():
+        if not (size.isna().all() or sheet.find("too_good")):  # As merged cells leave them.
+            sheet.refuse(str(names[axis]), size.isna(), "a size; each row needs its own")
+    lone = stated[0] if stated else next((c for c in sheet.columns if re.fullmatch(_SHAPE, snake(c))), None)
+    if lone is None or len(stated) > 1:
+        return sizes
+    cells = sheet.text(lone)
+    if len(cells.categories) and all(map(_THREE_SIZES.fullmatch, cells.categories)):
+        reading.notes.append(f"The column {lone!r} is taken for m, n and k, in that order.")
+        return {
+            axis: derive_number(lambda text, at=at: text and float(re.findall(r"\d+", text)[at]), cells)
+            for at, axis in enumerate("mnk")
+        }
+    if not (
+        re.fullmatch(f"{SIZE}|{ROWS}", snake(lone)) and all(text[0].isdigit() for text in cells.categories)
+    ):
+        return sizes | {"qualifier": cells}
+    open_sizes = [axis for axis, size in zip("mnk", reading.shape, strict=True) if size is None]
+    if len(open_sizes) == 3:
+        if re.fullmatch(ROWS, snake(lone)):
+            raise sheet.error(f"varies {lone!r} and states no other size; pass shape=(None, n, k)")
+        reading.notes.append("One column is taken for m, n and k. If two are fixed, pass shape=(None, n, k).")
+    return sizes | dict.fromkeys(open_sizes, sheet.size(lone))
 
 
 def is_long(sheet: Sheet) -> bool:
-    """Whether each row is one measurement. In a wide table, each cell is."""
-    return bool(sheet.find(f"{_NAME}|samples_ms")) or any(
-        re.fullmatch(rf"(?:{TIME})(?:_(?:{UNIT}))?|{UNIT}", snake(name)) for name in sheet.columns
-    )
+    """Whether each row is one measurement. In a wide table, each cell is, and a `name` is the problem's."""
+    names = list(map(snake, sheet.columns))
+    if sheet.find(f"{_NAME}|samples_ms") or not any(re.fullmatch(f"{_SHAPE}|b|batch", n) for n in names):
+        return True
+    with_units = [name for name in names if stated_unit(name) and not DERIVED.search(name)]
+    if len(with_units) == 1 and (sheet.find("name") or _PLAIN.fullmatch(with_units[0])):
+        return True
+    return any(re.fullmatch(rf"(?:(?:{TIME})_)*(?:{TIME}|{UNIT})", name) for name in names)
 
 
 def measurements(sheet: Sheet, reading: Reading) -> pd.DataFrame:
-    columns = problem(sheet) | {"algorithm": sheet.text(_NAME)}
-    columns |= _times(sheet, reading)
-    columns["status"] = _status(sheet, columns.pop("words", None))
+    # An exported name that starts like a formula has an apostrophe before it.
+    names = sheet.text(f"{_NAME}|name", lambda name: re.sub(r"^'(?=[=+@-])", "", name))
+    columns = problem(sheet, reading) | {"algorithm": names} | _times(sheet, reading)
+    columns["status"] = _status(sheet, columns.get("status"))
     for name in ("samples_ms", "qualifier"):
         if sheet.find(name):
             columns[name] = sheet.take(name)
     rest = sheet.rest(str)
     frame = pd.DataFrame({"file": sheet.files()} | rest | columns, copy=False)
-    settings = _settings(frame, list(rest), sheet, reading)
-    if settings:
-        frame["kernel"] = frame["algorithm"]
+    if settings := _settings(frame, list(rest), sheet, reading):
         frame["algorithm"] = derive_text(
             lambda name, *values: with_settings(name, zip(settings, values, strict=True)),
             *(frame[name] for name in ["algorithm", *settings]),
         )
+        if sheet.find("kernel") not in rest:
+            frame["kernel"] = names
     return frame
 
 
 def _times(sheet: Sheet, reading: Reading) -> dict[str, Any]:
-    """The time and the rate, whichever the table has. `words` are those that stand in a time's place."""
-    names = [name for name in sheet.columns if name != "samples_ms"]
-    rates = [name for name in names if is_rate(stated_unit(name))]
-    plain = [name for name in names if re.fullmatch(rf"(?:(?:{TIME})_)*(?:{TIME}|{UNIT})", snake(name))]
+    """The time and the rate, whichever the table has. A spread, a peak or a compile time is neither."""
+    names = [name for name in sheet.columns if name != "samples_ms" and not DERIVED.search(snake(name))]
+    plain = [name for name in names if _PLAIN.fullmatch(snake(name))]
     others = [name for name in names if stated_unit(name) or re.search(rf"_(?:{TIME})$", snake(name))]
-    times = [name for name in plain if name not in rates] or [name for name in others if name not in rates]
-    times.sort(
-        key=lambda name: (snake(name) != "time_ms", not stated_unit(name), "median" not in snake(name))
+    others = [name for name in others if not _OVERHEAD.search(snake(name))]
+    found = sorted(
+        plain or others,
+        key=lambda name: (snake(name) != "time_ms", not stated_unit(name), "median" not in snake(name)),
     )
-    if len(times) > 1 and times[0] not in plain:
-        raise sheet.error(f"has several columns of times ({join(times)}); name the one to use time_ms")
-    columns: dict[str, Any] = {}
-    for name in [*rates[:1], *times[:1]]:
-        columns |= measured(sheet.number(name, words=True), unit_of(name, sheet, reading))
-        if sheet.columns[name].dtype.kind not in "iuf":
-            columns["words"] = _failure_words(sheet, name)
-    if not columns and not sheet.find("samples_ms"):
+    rates = [name for name in found if is_rate(stated_unit(name))]
+    times = [name for name in found if name not in rates]
+    rivals = [name for name in others if not is_rate(stated_unit(name))] or rates
+    if len(rivals) > 1 and not set(rivals) & set(plain) and not (times and plain):
+        raise sheet.error(
+            f"has several columns of times or rates ({join(rivals)}); name one time_ms or tflops"
+        )
+    if not found and not sheet.find("samples_ms"):
         raise sheet.error(
             f"has no column of times or rates, such as time_ms; it has {join(sheet.columns, 12) or 'none'}"
         )
+    columns: dict[str, Any] = {}
+    for name in [*rates[:1], *times[:1]]:
+        columns |= measured(name, sheet, reading)
     if sheet.find("reported_tflops"):
         columns["reported_tflops"] = sheet.number("reported_tflops")
     return columns
 
 
-def _failure_words(sheet: Sheet, name: str) -> pd.Categorical:
-    """A word such as `OOM` marks a failure. Anything else that is no number is a mistake."""
-    codes, values = distinct(sheet.take(name))
-    words = [None if to_number(value) is not None else _STATUS.get(snake(value), "ok") for value in values]
-    sheet.refuse(name, np.array([word == "ok" for word in [*words, None]])[codes], "a number")
-    return as_text(np.array([*words, None], object)[codes])
-
-
 def _status(sheet: Sheet, words: pd.Categorical | None) -> pd.Categorical:
-    stated = sheet.text("status|disposition", lambda word: _STATUS.get(snake(word), "?"))
-    sheet.refuse("status|disposition", np.asarray(stated == "?"), f"a status ({join(_STATUSES)})")
-    checked = sheet.text("correct|passed|verified|valid", lambda word: _STATUS.get(snake(word)))
+    """From a column of statuses, from `words` that stand in a time's place, and from columns of checks."""
 
-    def status(said: str | None, word: str | None, check: str | None) -> str | None:
-        return "incorrect" if check in ("failed", "incorrect") and said in (None, "ok") else said or word
+    def read(name: str) -> pd.Categorical:
+        said = sheet.text(name, lambda word: status_of(word) or "?")
+        sheet.refuse(name, np.asarray(said == "?"), "a status, such as ok, incorrect, failed or unsupported")
+        return said
 
-    return derive_text(status, stated, stated if words is None else words, checked)
+    def is_check(name: str) -> bool:
+        if snake(name) in ("result", "outcome", "check", "match"):  # These may hold a number instead.
+            return any(
+                status_of(cell) for cell in as_text(sheet.columns[name]).categories if not cell.isdigit()
+            )
+        return bool(_CHECK.fullmatch(snake(name)))
+
+    def status(said: str | None, word: str | None, *checks: str | None) -> str | None:
+        wrong = not word and said in (None, "ok") and {"failed", "incorrect"}.intersection(checks)
+        return "incorrect" if wrong else said or word
+
+    stated, checks = read("status|disposition"), map(read, filter(is_check, sheet.columns))
+    return derive_text(status, stated, constant(None, sheet.rows) if words is None else words, *checks)
 
 
 def _settings(frame: pd.DataFrame, extra: list[str], sheet: Sheet, reading: Reading) -> list[str]:

@@ -20,6 +20,7 @@ from kernlab.gemm.columns import (
 )
 from kernlab.gemm.peaks import lowered_math, too_good
 from kernlab.gemm.readers.sheet import Sheet, typed
+from kernlab.gemm.readers.words import status_of
 
 _LEADING = (
     "reported_tflops",
@@ -69,10 +70,10 @@ def tidy(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _settle(columns: dict[str, Any], sheet: Sheet, time_ms: np.ndarray) -> None:
     """Set the time, the status and its reason. No row is ok with a time of zero or less."""
-    stated = sheet.text("status", str.lower)
+    stated = sheet.text("status", lambda word: status_of(word) or word)
     sheet.refuse("status", ~(stated.isin(STATUSES) | stated.isna()), f"one of {STATUSES}")
     usable = (time_ms > _TIMES_MS[0]) & (time_ms < _TIMES_MS[1])
-    state = labels(["timed", "blank", "nonsense"], np.where(usable, 0, np.where(np.isnan(time_ms), 1, 2)))
+    state = labels(["nonsense", "blank", "timed"], np.isnan(time_ms) + 2 * usable.view(np.int8))
 
     def spoilt(status: str | None, time: str) -> bool:
         return (status is None and time != "timed") or (status == "ok" and time == "nonsense")
@@ -89,7 +90,7 @@ def _settle(columns: dict[str, Any], sheet: Sheet, time_ms: np.ndarray) -> None:
 
 def _flags(sheet: Sheet, name: str) -> Any:
     codes, values = distinct(sheet.text(name, str.lower))
-    return pd.array([*(value in ("true", "1", "yes") for value in values), None], "boolean").take(codes)
+    return pd.array([*(status_of(value) == "ok" for value in values), None], "boolean").take(codes)
 
 
 def _samples(sheet: Sheet) -> np.ndarray:
@@ -108,6 +109,8 @@ def _samples(sheet: Sheet) -> np.ndarray:
 
 def _stored(column: Any) -> Any:
     """Text as a categorical, and Python's numbers as NumPy's, so that every column can be saved."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = pd.Series(column).sparse.to_dense().array
     if column.dtype.kind != "O":
         return column
     texts = isinstance(column, pd.Categorical) or pd.api.types.infer_dtype(column) == "string"

@@ -1,45 +1,41 @@
 """A wide table, as Triton's `perf_report` saves it: the sizes, then a column for each series."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import takewhile
-from typing import Any
 
 import pandas as pd
 
+from kernlab.display.text import join, short_paths
 from kernlab.gemm.columns import constant, derive_text, distinct, has_fractions, with_settings
-from kernlab.gemm.readers.cells import tables
-from kernlab.gemm.readers.sheet import Reading, Sheet, sheets, snake, to_number, typed
-from kernlab.gemm.readers.table import ROW, problem
-from kernlab.gemm.readers.units import measured, stated_unit, unit_of
-from kernlab.inputs import Input
-from kernlab.signatures.gemm import HEADERS, ROWS, SIZE, UNIT
+from kernlab.gemm.readers.sheet import Reading, Sheet, snake, to_number, typed
+from kernlab.gemm.readers.table import problem
+from kernlab.gemm.readers.units import measured, stated_unit
+from kernlab.gemm.readers.words import DERIVED
+from kernlab.signatures.gemm import UNIT
 
-_ARGUMENT = re.compile(r"\w*_(?:size|len|dim|tokens|groups|experts)|num_\w+|block\w*|split_?k|topk|[a-z]")
-_NOT_A_SERIES = re.compile(r"unnamed\w*|diff|speedup\w*|ratio")
+_ARGUMENT = re.compile(r"\w*_(?:size|len|dim|tokens|groups|experts)|num_\w+|block\w*|split_?k|topk|[d-z]")
 _LABEL = re.compile(rf"(?i) ?\([^()]*(?:\([^()]*\))?\)$| ?\[[^\[\]]*\]$|[ _](?:{UNIT})$")
-
-
-def read(files: Iterable[Input], reading: Reading) -> Iterator[pd.DataFrame]:
-    for sheet in sheets(files, lambda file: tables(file, HEADERS["triton"], ROW)):
-        yield from series(sheet, reading)
 
 
 def series(sheet: Sheet, reading: Reading) -> Iterator[pd.DataFrame]:
     """A table for each series."""
-    shared = {"file": sheet.files(), **problem(sheet)}
-    _fill_shape(shared, sheet, reading)
-    left = [name for name in sheet.rest(str) if not _NOT_A_SERIES.fullmatch(snake(name))]
+    shared = {"file": sheet.files(), **problem(sheet, reading)}
+    left = [name for name in sheet.rest(str) if not DERIVED.search(snake(name))]
     arguments = list(takewhile(lambda name: _is_argument(name, sheet), left[:-1]))
     if arguments:
         columns = [typed(sheet.take(name)) for name in arguments]
         shared["qualifier"] = derive_text(
-            lambda *row: with_settings(None, zip(arguments, row, strict=True)), *columns
+            lambda name, *row: with_settings(name, zip(arguments, row, strict=True)),
+            shared.get("qualifier", constant(None, sheet.rows)),
+            *columns,
         )
     names = [name for name in left if name not in arguments and not re.search(r"-(?:min|max)\b", name)]
-    names = [name for name in names if not _is_text(name, sheet)] or names
+    names = [name for name in names if not _is_text(name, sheet)]
     if not names:
-        raise sheet.error("has no column of times or rates")
+        if not sheet.in_folder:
+            raise sheet.error("has no column of times or rates")
+        reading.notes.append(f"Skipped {join(short_paths(sheet.files().categories).values())}: no times.")
     for name in names:
         if re.search(r"(?i)[gt]i?b(?:/s|ps)\)", name):
             raise sheet.error(f"gives a bandwidth in column {name!r}; the unit must be a time or FLOP/s")
@@ -48,7 +44,7 @@ def series(sheet: Sheet, reading: Reading) -> Iterator[pd.DataFrame]:
         # A series may come both as a time and as a rate, and the time is the measurement.
         if short.count(label) > 1 and "flop" in name.lower():
             continue
-        values = measured(sheet.number(name, words=True), unit_of(name, sheet, reading))
+        values = measured(name, sheet, reading)
         yield pd.DataFrame({**shared, "algorithm": constant(label or name, sheet.rows), **values})
 
 
@@ -61,19 +57,3 @@ def _is_argument(name: str, sheet: Sheet) -> bool:
     if _is_text(name, sheet):
         return True
     return bool(_ARGUMENT.fullmatch(snake(name))) and not has_fractions(sheet.number(name, words=True))
-
-
-def _fill_shape(shared: dict[str, Any], sheet: Sheet, reading: Reading) -> None:
-    """A lone column of sizes is what `shape` leaves open, or else stands for m, n and k."""
-    stated = [name for name in "mnk" if sheet.find(name)]
-    open_sizes = [name for name, size in zip("mnk", reading.shape, strict=True) if size is None]
-    lone = stated[0] if len(stated) == 1 else None
-    if not stated:
-        lone = next((name for name in sheet.columns if re.fullmatch(f"{SIZE}|{ROWS}", snake(name))), None)
-    if lone is None:
-        return
-    if len(open_sizes) == 3 and re.fullmatch(ROWS, snake(lone)):
-        raise sheet.error(f"varies {lone!r} and states no other size; pass shape=(None, n, k)")
-    shared |= dict.fromkeys(open_sizes, sheet.size(lone))
-    if len(open_sizes) == 3:
-        reading.notes.append("One column is taken for m, n and k. If two are fixed, pass shape=(None, n, k).")

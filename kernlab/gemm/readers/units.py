@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from kernlab.errors import InputError
-from kernlab.gemm.columns import as_text, flops, optional, type_name
-from kernlab.gemm.readers.sheet import Reading, Sheet, snake
+from kernlab.gemm.columns import as_text, distinct, flops, labels, optional, type_name
+from kernlab.gemm.readers.sheet import Reading, Sheet, snake, to_number
+from kernlab.gemm.readers.words import status_of
 from kernlab.signatures.gemm import UNIT
 
 _TO_MS = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
@@ -18,9 +19,10 @@ _CHOICES = ", ".join(map(repr, _TO_MS | _TO_TFLOPS))
 
 
 def stated_unit(name: str) -> str | None:
-    """The unit at the end of a column's name, as in `time_us` or `Triton (TFLOP/s)`."""
-    found = re.search(rf"(?:^|_)({UNIT})$", snake(name))
-    if found is None or re.search(r"(?:b|bytes|per|tokens|it)_s(?:ec)?$", snake(name).replace("op_per", "")):
+    """The unit in a column's name, as in `time_us`, `ms_median` or `Triton (TFLOP/s)`."""
+    name = re.sub(r"_(?:median|mean|avg|p50|per_(?:iter|iteration|call|run))$", "", snake(name))
+    found = re.search(rf"(?:^|_)({UNIT})$", name)
+    if found is None or re.search(r"(?:b|bytes|per|tokens|it)_s(?:ec)?$", name.replace("op_per", "")):
         return None
     return next((unit for prefix, unit in _PREFIXES.items() if found[1].startswith(prefix)), "s")
 
@@ -35,20 +37,19 @@ def check_unit(unit: str | None) -> str | None:
     return unit and stated_unit(unit)
 
 
-def unit_of(column: str, sheet: Sheet, reading: Reading) -> str:
-    unit = stated_unit(column) or reading.unit
+def measured(name: str, sheet: Sheet, reading: Reading) -> dict[str, Any]:
+    """A column of times or rates under its name in a sweep. A word in it, such as `OOM`, gives a `status`."""
+    unit = stated_unit(name) or reading.unit
     if unit is None:
-        raise sheet.error(f"does not state the unit of column {column!r}; pass unit= as one of {_CHOICES}")
-    return unit
-
-
-def measured(values: np.ndarray, unit: str) -> dict[str, np.ndarray]:
-    """A column of times or rates under its name in a sweep."""
-    return (
-        {"reported_tflops": values * _TO_TFLOPS[unit]}
-        if is_rate(unit)
-        else {"time_ms": values * _TO_MS[unit]}
-    )
+        raise sheet.error(f"does not state the unit of column {name!r}; pass unit= as one of {_CHOICES}")
+    values = sheet.number(name, words=True) * (_TO_MS | _TO_TFLOPS)[unit]
+    columns: dict[str, Any] = {"reported_tflops" if is_rate(unit) else "time_ms": values}
+    if sheet.columns[name].dtype.kind not in "iuf":
+        codes, cells = distinct(sheet.columns[name])
+        words = [None if to_number(cell) is not None else status_of(str(cell)) or "ok" for cell in cells]
+        columns["status"] = labels(words, codes)
+        sheet.refuse(name, np.asarray(columns["status"] == "ok"), "a number")
+    return columns
 
 
 def time_from_rate(frame: pd.DataFrame) -> Any:
