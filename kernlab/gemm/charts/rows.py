@@ -10,21 +10,16 @@ from matplotlib.lines import Line2D
 
 from kernlab.display.axes import FONT_SIZE, label, plain
 from kernlab.display.text import count, percent, show, times
-from kernlab.display.theme import BLUE, GREEN, INK, ORANGE, RED
+from kernlab.display.theme import BLUE, GREEN, INK, ORANGE
 from kernlab.gemm.charts.base import MOST_ROWS, SMALL, Chart, Choice, fitted
 from kernlab.gemm.grid import NONE
 from kernlab.gemm.names import problem_labels
 
 _MOST_COLUMNS = 160
 _MOST_BARS = 10
+# One hue, whose strength changes most near the best, where the choice is made.
 _HEAT = LinearSegmentedColormap.from_list(
-    "share",
-    [
-        (0, to_rgba(RED, 0.75)),
-        (0.5, to_rgba(ORANGE, 0.5)),
-        (0.8, to_rgba(GREEN, 0.25)),
-        (1, to_rgba(GREEN, 0.9)),
-    ],
+    "share", [(share, to_rgba(BLUE, alpha)) for share, alpha in ((0, 0.06), (0.5, 0.2), (0.8, 0.5), (1, 1))]
 )
 
 
@@ -73,7 +68,7 @@ class Heatmap(_Rows):
         ax.add_collection(scale, autolim=False)
         for share in (0, 0.5, 0.8, 1):
             self._text(1.05, share, percent(share))
-        label(ax, "Speed as a share of each problem's best (dot: the winner; blank: no result)")
+        label(ax, "Speed as a share of each problem's best (dot: the winner; cross: no result)")
         return None
 
     def _marks(self, choice: Choice) -> list[Artist]:
@@ -88,18 +83,15 @@ class Heatmap(_Rows):
         mesh = self.ax.pcolormesh(
             self._edges, np.arange(len(names) + 1) - 0.5, means, cmap=_HEAT, norm=Normalize(0, 1)
         )
-        rows, columns = np.nonzero(means == 1)
-        middles = (starts + self._edges[1:]) / 2
-        dots = Line2D(
-            middles[columns],
-            rows,
-            linestyle="none",
-            marker="o",
-            color="white",
-            markersize=min(4, 200 / len(starts)),
-            markeredgewidth=0,
-        )
-        return [mesh, self.ax.add_artist(dots), *self._names(names, choice.baseline)]
+        middles, size = (starts + self._edges[1:]) / 2, min(4, 200 / len(starts))
+        marks: list[Artist] = [mesh]
+        for where, marker, colour in ((means == 1, "o", "white"), (np.isnan(means), "x", ORANGE)):
+            rows, columns = np.nonzero(where)
+            points = Line2D(
+                middles[columns], rows, ls="none", marker=marker, color=colour, ms=size, mew=size / 4
+            )
+            marks.append(self.ax.add_artist(points))
+        return marks + self._names(names, choice.baseline)
 
 
 class Ranking(_Rows):
