@@ -61,6 +61,8 @@ def test_only_the_products_own_time_is_its_time(header, cells):
         ("result", "PASS", "FAIL", "incorrect"),
         ("is_correct", "True", "False", "incorrect"),
         ("correctness", "✓", "✗", "incorrect"),
+        ("validation,pass,result", "valid,fwd,0", "Invalid,fwd,0", "incorrect"),
+        ("pass", "1", "0", "incorrect"),
         ("valid,passed", "1,1", "0,1", "incorrect"),
         ("status", "no_error", "compile_error", "failed"),
         ("status", "OK", "FAIL (mismatch)", "incorrect"),
@@ -145,6 +147,7 @@ def test_a_list_of_shapes_in_a_folder_is_skipped(tmp_path):
 def test_sweeps_frames_and_files_are_read_together(tmp_path):
     sweep = read(samples.CUTLASS, device="T4")
     indexed = sweep.frame.assign(device="L4", x=pd.arrays.SparseArray([0] * 7)).set_index(["n", "k"])
+    indexed["day"] = pd.date_range("2025-01-01", periods=7, unit="s")
     joined = kl.read_gemm([sweep, indexed, samples.CUTLASS], device="A10")
     assert list(joined.frame.device) == ["T4"] * 7 + ["L4"] * 7 + ["A10"] * 7
     assert set(joined.frame.k) == {500}

@@ -1,6 +1,7 @@
 """A user's own table, with a row for each measurement."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ _PLAIN = re.compile(
 )
 _OVERHEAD = re.compile(r"(?:^|_)(?:compil|build|(?:auto)?tun[ei]|warm|setup|ref|base)")
 _CHECK = re.compile(
-    r"(?:is_)?(?:correct(?:ness)?|pass(?:ed)?|verif(?:y|ied|ication)|valid(?:ated|ation)?|ok|success|allclose)"
+    r"(?:is_)?(?:correct(?:ness)?|passed|verif(?:y|ied|ication)|valid(?:ated|ation)?|ok|success|allclose)"
 )
 # Columns that count repeats, record conditions or hold results. Any other may be a setting.
 _NOT_A_SETTING = re.compile(
@@ -164,23 +165,24 @@ def _times(sheet: Sheet, reading: Reading) -> dict[str, Any]:
 def _status(sheet: Sheet, words: pd.Categorical | None) -> pd.Categorical:
     """From a column of statuses, from `words` that stand in a time's place, and from columns of checks."""
 
-    def read(name: str) -> pd.Categorical:
-        said = sheet.text(name, lambda word: status_of(word) or "?")
+    def read(name: str, change: Callable[[str], str] = str) -> pd.Categorical:
+        said = sheet.text(name, lambda word: status_of(change(word)) or "?")
         sheet.refuse(name, np.asarray(said == "?"), "a status, such as ok, incorrect, failed or unsupported")
         return said
 
     def is_check(name: str) -> bool:
-        if snake(name) in ("result", "outcome", "check", "match"):  # These may hold a number instead.
-            return any(
-                status_of(cell) for cell in as_text(sheet.columns[name]).categories if not cell.isdigit()
-            )
-        return bool(_CHECK.fullmatch(snake(name)))
+        if snake(name) not in ("result", "outcome", "check", "match", "pass"):  # These may mean other things.
+            return bool(_CHECK.fullmatch(snake(name)))
+        cells = set(as_text(sheet.columns[name]).categories)
+        worded = any(status_of(cell) not in (None, "unsupported") for cell in cells - {"0", "1"})
+        return worded or (cells <= {"0", "1"} and snake(name) not in ("result", "outcome"))
 
     def status(said: str | None, word: str | None, *checks: str | None) -> str | None:
         wrong = not word and said in (None, "ok") and {"failed", "incorrect"}.intersection(checks)
         return "incorrect" if wrong else said or word
 
-    stated, checks = read("status|disposition"), map(read, filter(is_check, sheet.columns))
+    stated, checked = read("status|disposition"), filter(is_check, sheet.columns)
+    checks = (read(name, lambda word: word.lower().replace("invalid", "wrong")) for name in checked)
     return derive_text(status, stated, constant(None, sheet.rows) if words is None else words, *checks)
 
 

@@ -111,6 +111,8 @@ def _stored(column: Any) -> Any:
     """Text as a categorical, and Python's numbers as NumPy's, so that every column can be saved."""
     if isinstance(column.dtype, pd.SparseDtype):
         column = pd.Series(column).sparse.to_dense().array
+    if getattr(column, "unit", None) == "s":  # Parquet has no seconds.
+        column = column.as_unit("ms")
     if column.dtype.kind != "O":
         return column
     texts = isinstance(column, pd.Categorical) or pd.api.types.infer_dtype(column) == "string"
