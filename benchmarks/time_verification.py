@@ -108,7 +108,7 @@ def widget_rows(folder):
     yield race(
         "pick a kernel",
         "widget step",
-        "3 kernels, in turn",
+        "3 kernels, each seen before",
         stepper(picker, picker.options),
         "interact with pyplot",
         pyplot_step(both),
