@@ -21,7 +21,7 @@ MAX_FILE_BYTES = 1 << 30
 HEAD_BYTES = 1 << 18
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # In order of preference.
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
-_LINE_END = re.compile(r"\r+\n|\r")
+_LINE_END = re.compile(r"\r\r?\n|\r")  # Converting line ends twice leaves two CRs.
 
 
 @dataclass(eq=False)

@@ -21,6 +21,7 @@ TEXT = "name,time (µs)\nkernel é,12\n"
         TEXT.encode("cp1252"),
         TEXT.replace("\n", "\r\n").encode("utf-16"),
         TEXT.replace("\n", "\r").encode(),
+        TEXT.replace("\n", "\r\r\n").encode(),
         TEXT.replace("12", "\x1b[1;31m12\x1b[0m").encode(),
     ],
 )

@@ -5,10 +5,12 @@ import itertools
 import os
 import platform
 import re
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
@@ -20,7 +22,6 @@ from kernlab.gemm.runners.operands import Operands
 from kernlab.gemm.runners.problems import Problem
 from kernlab.hardware.device import why_no_gpu
 from kernlab.numerics.arrays import format_of, library_of
-from kernlab.storage import cache_dir
 from kernlab.timing import Job, Timing, measure
 
 Row = dict[str, Any]
@@ -85,9 +86,8 @@ def race(
 @contextmanager
 def _sole_use(backend: Backend) -> Iterator[None]:
     """Wait until no other thread or process of this user is measuring on the device."""
-    folder = cache_dir("locks")
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / re.sub(r"\W", "-", f"{platform.node()}-{backend.identity}")):
+    user = os.getuid() if hasattr(os, "getuid") else ""  # On Windows the folder is the user's own.
+    with FileLock(Path(tempfile.gettempdir(), re.sub(r"\W", "-", f"kernlab-lock-{user}-{backend.identity}"))):
         yield
 
 
