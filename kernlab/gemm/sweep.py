@@ -39,7 +39,7 @@ class GemmSweep(Result):
 
     `.frame` has a row for each measurement: `file`, `tool`, `device`, `m`, `n`, `k`, `batch`, `layout`,
     `dtype_a`, `dtype_b`, `dtype_c`, `dtype_compute`, `algorithm`, `status` (`ok`, `incorrect`, `failed` or
-    `unsupported`), `time_ms`, `tflops` (from shape and time), `too_good`, then the tool's own columns.
+    `unsupported`), `time_ms`, `tflops` (from shape and time), `too_good`, `reason`, then the tool's own.
 
     The columns from `device` to `dtype_compute` make a problem, and start each table of problems.
     """

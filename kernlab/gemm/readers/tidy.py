@@ -64,7 +64,7 @@ def tidy(frame: pd.DataFrame) -> pd.DataFrame:
     table["too_good"] = too_good(table)
     extra = dict(table.items()) | sheet.rest(str, _stored)
     names = dict.fromkeys([*CORE, *(name for name in _LEADING if name in extra), *extra])
-    kept = [name for name in names if name in CORE or name == "too_good" or pd.notna(extra[name]).any()]
+    kept = [name for name in names if name in (*CORE, "too_good", "reason") or pd.notna(extra[name]).any()]
     return pd.DataFrame({name: _used(extra[name]) for name in kept}, copy=False)
 
 

@@ -64,7 +64,7 @@ def race(
     backend = backend_for(options.device)
     worker = f"{platform.node()}:{os.getpid()}:{threading.current_thread().name}"
     common = {"tool": "kernlab", "device": backend.name, **problem.columns, "versions": backend.versions}
-    common |= {"reason": None, "worker": worker, "finished": False}
+    common |= {"worker": worker, "finished": False}
     with _sole_use(backend), backend.candidates(problem, options) as builtin:
         operands = Operands(problem, backend)
         sound: list[tuple[Candidate, Row]] = []
