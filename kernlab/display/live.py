@@ -8,6 +8,7 @@ import ipywidgets as widgets
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
+from kernlab.display.axes import say_empty
 from kernlab.display.blocks import Note, fragment
 from kernlab.display.canvas import CSS_DPI, encode_png, new_canvas
 
@@ -120,6 +121,12 @@ class Explorer(widgets.VBox):
             bundle["image/png"] = bytes(figure.value)
             metadata["image/png"] = {"width": round(figure._size[0] * CSS_DPI)}
         return bundle, metadata
+
+
+def nothing_to_explore(message: str = "There is no kernel") -> Explorer:
+    figure = LiveFigure((4.0, 0.5))
+    figure.show(None, lambda empty: say_empty(empty.add_subplot(), message))
+    return Explorer(message, {}, [figure], lambda: None)
 
 
 def _figures_in(widget: widgets.Widget) -> Iterable[LiveFigure]:

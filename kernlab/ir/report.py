@@ -77,8 +77,11 @@ class IrReport(Result):
 
     def explore(self, kernel: int | None = None) -> "Explorer":
         """Pick a value, and see what it depends on, what uses it, and what it is for each thread."""
+        from kernlab.display.live import nothing_to_explore
         from kernlab.ir.explorer import explore
 
+        if self.kernels.empty:
+            return nothing_to_explore()
         return explore(self._parsed, self._tables, self._kernel(kernel))
 
     def _kernel(self, number: int | None) -> Kernel:
