@@ -3,6 +3,7 @@
 import argparse
 import shlex
 from collections import deque
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import kernlab
@@ -68,12 +69,24 @@ def register(shell: Any) -> None:
     shell.register_magic_function(cuda, "cell")
 
 
+def _bare(demangled: str) -> str:
+    return demangled.replace("(anonymous namespace)::", "").partition("(")[0]
+
+
 def _show_change(report: "PtxReport", history: "deque[PtxReport]") -> None:
     from IPython.display import display
 
-    names, archs = report.frame["name"].tolist(), report.frame["arch"].tolist()  # noqa: F841
+    # An edit to the parameters changes a kernel's mangled name, but it is still the same kernel.
+    now = {_bare(name): name for name in report.frame["demangled"]}
+    names, archs = report.frame["demangled"].tolist(), report.frame["arch"].tolist()
     for earlier in history:
-        if len((same := earlier.query("name in @names and arch in @archs")).frame):
+        renamed = [
+            name if name in names else now.get(_bare(name), name) for name in earlier.frame["demangled"]
+        ]
+        earlier = replace(earlier, frame=earlier.frame.assign(demangled=renamed))
+        kept = earlier.frame["demangled"].isin(names) & earlier.frame["arch"].isin(archs)
+        if kept.any():
+            same = earlier._keep(earlier.frame[kept], list(earlier._units))
             diff = report.diff(same)
             if (diff.frame["verdict"] != "unchanged").any():
                 display(diff)

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -177,12 +178,17 @@ def _read(
 ) -> "PtxReport":
     from kernlab.ptx import ptxas
     from kernlab.ptx.analysis import analyse
+    from kernlab.ptx.logs import SavedLogs
     from kernlab.ptx.report import PtxReport
     from kernlab.ptx.settings import settings_from
 
-    source = logs or (False if options.no_ptxas else None)
+    source = False if logs or options.no_ptxas else None
     given = options.arch, options.block_size, source, options.dynamic_shared
     settings: Settings = settings_from(*given, dict(options.threshold), options.time_limit)
+    try:
+        settings = replace(settings, logs=SavedLogs.read(logs) if logs else None)
+    except InputError as error:  # The PTX is still reported.
+        errors.append(error)
     if options.ptxas:
         settings = replace(settings, runs_ptxas=True)
         if not ptxas.is_installed():
@@ -205,30 +211,45 @@ def _compare(
         olds = _counterparts(files, olds)
     baseline = _read(olds, options, options.baseline_ptxas_report, errors)
     # A file that cannot be read is an error already. Its counterpart was neither added nor removed.
-    unread = {Path(error.file or "").name for error in errors}
-    if errors and len(files) == len(olds) == 1:
-        unread = {Path(file.name).name for file in [*files, *olds]}
-    report, baseline = (side._without_files(unread) for side in (report, baseline))
+    unread = {error.file for error in errors if error.file}
+    old_names, new_names = ([file.name for file in side] for side in (olds, files))
+    dropped = [
+        *_namesakes(unread.intersection(old_names), new_names).values(),
+        *_namesakes(unread.difference(old_names), old_names).values(),
+    ]
+    if len(files) == len(olds) == 1 and unread & {*old_names, *new_names}:
+        dropped = old_names + new_names
+    report, baseline = (side._without_files({*dropped}) for side in (report, baseline))
     diff = report.diff(baseline)
     cause = f"has no baseline in {options.baseline}"
     errors += [InputError(cause, new) for old, new in diff.files if not old]
     return diff
 
 
+def _namesakes(files: Iterable[str], others: list[str]) -> dict[str, str]:
+    """For each file, the one of `others` with its base name whose path ends most like its own."""
+    by_name = defaultdict(list)
+    for other in others:
+        by_name[Path(other).name].append(other)
+
+    def likeness(*names: str) -> list[bool]:
+        return [a == b for a, b in zip(*(Path(name).parts[::-1] for name in names), strict=False)]
+
+    named = {file: by_name[Path(file).name] for file in files}
+    return {file: max(found, key=partial(likeness, file)) for file, found in named.items() if found}
+
+
 def _counterparts(files: list[Input], olds: list[Input]) -> list[Input]:
     """Of a baseline folder, the files that were named; and, if several were, those that are gone."""
-    by_name = defaultdict(list)
-    for old in olds:
-        by_name[Path(old.name).name].append(old)
+    pairs = _namesakes([file.name for file in files], [old.name for old in olds])
+    folders = {(Path(new).parent, Path(old).parent) for new, old in pairs.items()}
 
-    def likeness(file: Input, old: Input) -> list[bool]:
-        return [a == b for a, b in zip(*(Path(f.name).parts[::-1] for f in (file, old)), strict=False)]
+    def is_gone(name: str) -> bool:
+        places = (new / os.path.relpath(name, old) for new, old in folders)
+        return len(files) > 1 and not any(place.exists() for place in places)
 
-    named = [(file, by_name[Path(file.name).name]) for file in files]
-    wanted = {max(namesakes, key=partial(likeness, file)) for file, namesakes in named if namesakes}
-    folders = {file.path.parent for file in files if file.path}
-    gone = {name for name in by_name if len(files) > 1 and not any((at / name).exists() for at in folders)}
-    return [old for old in olds if old in wanted or Path(old.name).name in gone]
+    wanted = set(pairs.values())
+    return [old for old in olds if old.name in wanted or is_gone(old.name)]
 
 
 def _render(result: "PtxReport | PtxDiff", options: argparse.Namespace) -> str:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from itertools import takewhile
 from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
@@ -80,11 +81,18 @@ def _below_root(files: Sequence[str]) -> dict[str, tuple[str, ...]]:
     return {file: each[shared:] for file, each in zip(files, parts, strict=True)}
 
 
+def _tail(length: int, file: str, _: bool) -> tuple[str, ...]:
+    return PurePath(file).parts[-length:]
+
+
 def _pair_files(before: Tables, after: Tables) -> list[tuple[str | None, str | None]]:
     sides = {True: before.units, False: after.units}
     paths = {is_old: _below_root(list(units)) for is_old, units in sides.items()}
+    depth = max((len(path) for side in paths.values() for path in side.values()), default=0)
     keys: list[Callable[[str, bool], Hashable]] = [
         lambda file, is_old: paths[is_old][file],
+        # A side's root moves down when a whole folder is gone, so the paths' ends are tried too.
+        *(partial(_tail, length) for length in range(depth + 1, 1, -1)),
         lambda file, is_old: (PurePath(file).name, sides[is_old][file].text),  # Triton's folders are hashes.
         lambda file, _: PurePath(file).name,
     ]

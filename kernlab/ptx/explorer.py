@@ -145,7 +145,3 @@ def explore_caps(frame: pd.DataFrame, kernel: Row) -> Explorer:
         what_if.move_to({**kernel, "regs_per_thread": row["regs_per_thread"], "reg_source": "ptxas"})
 
     return Explorer("Register caps", {"cap": slider}, [figure, what_if], refresh)
-
-
-def nothing_to_explore() -> Explorer:
-    return Explorer("PTX explorer", {}, [widgets.HTML("There are no kernels.")], lambda: None)

@@ -25,6 +25,7 @@ _FIGURES = {
     "shared": re.compile(r"\b(\d{1,12})(?:\+\d+)? bytes smem"),
     "stack": re.compile(r"\b(\d{1,12}) (?:bytes cumulative )?stack"),
 }
+_CUT_FIGURE = re.compile(r"(?:,|\d|\d b(?:y|yt|yte|ytes(?: s| sm| sme)?)?) ?$")
 
 
 class Frame(NamedTuple):
@@ -75,6 +76,8 @@ def parse_log(text: str, log: str) -> list[Usage]:
             if last:
                 last.frames.setdefault(function, frame)
         elif last and last.registers is None:
+            if match.end() == len(text) and _CUT_FIGURE.search(match["rest"][-40:]):
+                break
             last.registers = int(match["registers"])
             for figure, pattern in _FIGURES.items():
                 if found := pattern.search(match["rest"]):

@@ -18,6 +18,7 @@ COUNTED = MIX | ACCESSES
 _BARRIERS = 16
 _LONGEST_MANGLED = 8192  # The demangler recurses once for each level of a name.
 _NOISE = re.compile(r"\[abi:\w+\]|::h[0-9a-f]{16}$|_INTERNAL_\w+::")  # Changes from one build to the next.
+_STATIC = re.compile(r"__nv_static_(\d{1,4})_")  # With -rdc; a module's id of that length follows.
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Kernel:
 
 
 def demangle(name: str) -> str:
+    if static := _STATIC.match(name):
+        name = name[static.end() + int(static[1]) + 1 :] or name
     if name.startswith(("_Z", "_R")) and len(name) <= _LONGEST_MANGLED:
         with contextlib.suppress(ValueError):
             return _NOISE.sub("", pycxxfilt.demangle(name) or name)

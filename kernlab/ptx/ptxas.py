@@ -20,6 +20,7 @@ DEBUG_FLAGS = ("-g", "--dont-merge-basicblocks", "--return-at-end")  # What `nvc
 
 _OTHER_RELEASE = re.compile(r"Unsupported \.version|not defined for option 'gpu-name'|Unsupported \.target")
 _COMPLAINT = re.compile(r"(?:, (line \d+); )?(?:error|fatal) +: (.*)")
+_SEAL = "\n-- end --\n"  # An entry without it was cut short, as by a full disk or a restore in CI.
 _TO_ASCII = bytes(byte if 0 < byte < 128 else ord(" ") for byte in range(256))  # ptxas refuses the rest.
 
 
@@ -57,11 +58,13 @@ def assemble(ptx: bytes, arch: str, flags: Sequence[str] = (), time_limit_s: flo
 
 
 def _cached(program: str, ptx: bytes, flags: list[str], time_limit_s: float) -> str:
-    key = hashlib.sha256("\0".join([_version(program, os.stat(program).st_mtime_ns), *flags, ""]).encode())
+    version = _version(program, os.stat(program).st_mtime_ns, time_limit_s)
+    key = hashlib.sha256("\0".join([version, *flags, ""]).encode())
     key.update(ptx)
     entry = cache_dir("ptxas") / f"{key.hexdigest()}.txt"
     with contextlib.suppress(OSError, UnicodeError):
-        return entry.read_text(encoding="utf-8")
+        if (saved := entry.read_text(encoding="utf-8")).endswith(_SEAL):
+            return saved.removesuffix(_SEAL)
     # Under a name of our own, no file name can be taken for an option, and nothing is written beside it.
     with tempfile.TemporaryDirectory(prefix="kernlab-") as folder:
         Path(folder, "in.ptx").write_bytes(ptx.translate(_TO_ASCII))
@@ -72,15 +75,17 @@ def _cached(program: str, ptx: bytes, flags: list[str], time_limit_s: float) -> 
             if "Unresolved extern" not in str(failure):
                 raise
             log = _run([*command, "--compile-only"], time_limit_s, folder)  # It was built with -rdc.
+    if " registers" not in log:
+        raise PtxasFailed("ptxas ran, but named no kernel's registers")
     with contextlib.suppress(OSError):  # A cache that cannot be written only costs time.
         entry.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(entry, log.encode())
+        write_atomically(entry, (log + _SEAL).encode())
     return log
 
 
 @cache
-def _version(program: str, modified: int) -> str:
-    return _run([program, "--version"], 60)
+def _version(program: str, modified: int, time_limit_s: float) -> str:
+    return _run([program, "--version"], time_limit_s)
 
 
 def _run(command: list[str], time_limit_s: float, folder: str | None = None) -> str:

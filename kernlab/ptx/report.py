@@ -166,15 +166,16 @@ class PtxReport(Result):
 
     def explore(self, kernel: Which = None, *, source_root: Folder = None) -> "Explorer":
         """Pick a kernel; see its findings, live registers, instruction mix, listing and occupancy."""
-        from kernlab.ptx.explorer import KernelExplorer, nothing_to_explore
+        from kernlab.display.live import nothing_to_explore
+        from kernlab.ptx.explorer import KernelExplorer
 
         if self.frame.empty:
             return nothing_to_explore()
         rows, chosen = self.frame.to_dict("records"), self._position(kernel)
         return KernelExplorer(rows, chosen, self._findings_of, lambda row: self._code(row, source_root))
 
-    def _without_files(self, base_names: set[str]) -> "PtxReport":
-        files = [file for file in self._units if Path(file).name not in base_names]
+    def _without_files(self, names: set[str]) -> "PtxReport":
+        files = [file for file in self._units if file not in names]
         return self._keep(self.frame[self.frame["file"].isin(files)], files)
 
     def _keep(self, frame: pd.DataFrame, files: Sequence[str]) -> "PtxReport":
@@ -269,7 +270,8 @@ class PtxDiff(Result):
 
     def explore(self, kernel: Which = None) -> "Explorer":
         """Pick a kernel; see what changed, and its live registers before and after."""
-        from kernlab.ptx.explorer import explore_diff, nothing_to_explore
+        from kernlab.display.live import nothing_to_explore
+        from kernlab.ptx.explorer import explore_diff
 
         if not (rows := self.frame.to_dict("records")):
             return nothing_to_explore()
@@ -320,7 +322,8 @@ class RegisterCaps(Result):
 
     def explore(self) -> "Explorer":
         """Slide through the caps, beside the occupancy what-if."""
-        from kernlab.ptx.explorer import explore_caps, nothing_to_explore
+        from kernlab.display.live import nothing_to_explore
+        from kernlab.ptx.explorer import explore_caps
 
         is_empty = self.frame["regs_per_thread"].isna().all()
         return nothing_to_explore() if is_empty else explore_caps(self.frame, self._kernel)

@@ -12,7 +12,7 @@ from kernlab.hardware.architectures import STATIC_SHARED_LIMIT, Architecture
 from kernlab.hardware.launch import Launch, advice, settings_of
 from kernlab.ptx.estimate import Estimate
 from kernlab.ptx.metrics import Kernel, demangle
-from kernlab.ptx.sites import LIBRARY_PREFIXES, Sites
+from kernlab.ptx.sites import LIBRARY_NAME, Sites
 
 EXTRA_COLUMNS = ("demangled", "kernel_line", "lines", "loop_depth", "source_file", "source_line")
 _SMALL_ARRAY = 32  # ptxas keeps about half of the arrays up to this size in registers.
@@ -93,7 +93,7 @@ def _local_memory(k: Subject, limits: Thresholds) -> Finding | None:
     sites, declared = k.kernel.sites, k.declared_local_bytes
     own, trig, printing = sites["local"], sites["trig_local"], sites["printf"]
     only_spills = k.local_bytes < declared and k.local_bytes <= (k.spill_store_bytes or 0)
-    if k.is_measured and (not k.local_bytes or only_spills):  # ptxas moved the array into registers.
+    if k.is_measured and only_spills:  # ptxas moved the array into registers.
         return None
     if declared <= limits.local_bytes and not (own.total and not declared and not limits.local_bytes):
         return None
@@ -136,7 +136,7 @@ def _fp64(k: Subject, limits: Thresholds) -> Finding | None:
     where, is_weak = own if own.total else library, bool(k.model and k.model.weak_fp64)
     message = f"{count(total, 'FP64 instruction')}{_looped(where)}"
     if library.total:
-        routines = join([name for name in k.kernel.callees if name.startswith(LIBRARY_PREFIXES)], 2)
+        routines = join([name for name in k.kernel.callees if LIBRARY_NAME.match(name)], 2)
         message += f", {library.total} of them in library routines ({routines})"
     if sites["widening"].total:
         where = sites["widening"]

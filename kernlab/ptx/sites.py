@@ -1,5 +1,6 @@
 """The instructions that findings point to, told apart by who put them there."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,15 @@ from kernlab.ptx.opcodes import Trait
 from kernlab.ptx.origins import Origins
 
 SAMPLES = 3
-LIBRARY_PREFIXES = ("__internal_", "__nv_", "__cuda")  # NVIDIA's maths library, where it is not inlined.
+# NVIDIA's maths library, where it is not inlined. Under -rdc, `__nv_static_` marks the user's own code.
+LIBRARY_NAME = re.compile(r"__internal_|__nv_(?!static_)|__cuda")
 
 # sinf reduces a huge argument in a local array, and ends by multiplying by pi / 2**65 as a double.
 _TRIG_SCALE = "0d3BF921FB54442D19"
+_TRIG_OPENINGS = (
+    "0f47CE4780",
+    "__cudart_i2opi_f",
+)  # Before its first access: a test for 105615, and a table.
 _TRIG_PATH = 90  # Instructions on that path before the multiplication, at most.
 _TRIG_ACCESSES = 10  # Local ones among them, with its loop unrolled.
 
@@ -31,7 +37,7 @@ class SiteFinder:
     def __init__(self, module: Module) -> None:
         self._module, self.origins = module, Origins(module)
         traits = module.traits
-        library = [function.name.startswith(LIBRARY_PREFIXES) for function in module.functions]
+        library = [not f.is_kernel and bool(LIBRARY_NAME.match(f.name)) for f in module.functions]
         in_library = np.array(library, bool)[module.function]
         local, fp64 = traits & Trait.LOCAL != 0, traits & Trait.FP64 != 0
         trig, printing = self._trig_paths(local, fp64), self._printf_arguments()
@@ -77,8 +83,13 @@ class SiteFinder:
 
     def _trig_paths(self, local: np.ndarray, fp64: np.ndarray) -> np.ndarray:
         module, marked = self._module, np.zeros(len(local), bool)
-        for at in module.naming(module.tokens.find(_TRIG_SCALE))[0].tolist():
-            start = max(at - _TRIG_PATH, module.starts[module.function[at]])
+        ends = module.naming(module.tokens.find(_TRIG_SCALE))[0]
+        if not len(ends):
+            return marked
+        openings = module.naming(module.tokens.find(*_TRIG_OPENINGS))[0]
+        latest = np.append(0, openings)[openings.searchsorted(ends)]
+        for at, opening in zip(ends.tolist(), latest.tolist(), strict=True):
+            start = max(opening, at - _TRIG_PATH, module.starts[module.function[at]])
             marked[start + np.flatnonzero(local[start:at])[-_TRIG_ACCESSES:]] = True
             marked[start + np.flatnonzero(fp64[start:at])[-1:]] = True  # The conversions on either side.
             marked[at + np.flatnonzero(fp64[at : at + _TRIG_PATH])[:2]] = True

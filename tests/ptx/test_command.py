@@ -161,3 +161,36 @@ def test_colour_is_for_terminals(run, monkeypatch):
 def test_list_lints(run):
     status, output, _ = run("--list-lints")
     assert (status, output.count("PTX0")) == (0, 10)
+
+
+@pytest.fixture
+def trees(tmp_path):
+    for side in ("old", "new"):
+        for name in ("x/a", "x/k", "y/k", "y/c"):
+            path = tmp_path / side / f"{name}.ptx"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(module(kernel(name=name.replace("/", "_"))))
+    return tmp_path / "old", tmp_path / "new"
+
+
+def test_a_file_in_another_folder_is_missing_only_if_it_is_gone(run, trees):
+    old, new = trees
+    words = [new / "x/a.ptx", new / "x/k.ptx", "--baseline", old, "--deny", "regression"]
+    assert run(*words)[0] == 0
+    (new / "y/k.ptx").unlink()
+    assert run(*words)[0] == 1
+
+
+@pytest.mark.parametrize("sides", [[0], [1], [0, 1]])
+def test_an_unreadable_file_hides_no_namesake(run, trees, sides):
+    for side in sides:
+        (trees[side] / "x/k.ptx").write_text("")
+    status, output, _ = run(trees[1], "--baseline", trees[0], "--json")
+    verdicts = {k["name"]: k["verdict"] for diff in json.loads(output)["diffs"] for k in diff["kernels"]}
+    assert (status, verdicts) == (2, dict.fromkeys(["x_a", "y_c", "y_k"], "unchanged"))
+
+
+def test_an_unreadable_log_hides_no_input(run):
+    for diff in ([], ["--baseline", BASICS, "--all"]):
+        status, output, errors = run(BASICS, "--ptxas-report", "no-such-log", *diff)
+        assert (status, "private_histogram" in output, "no-such-log" in errors) == (2, True, True)

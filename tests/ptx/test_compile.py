@@ -90,6 +90,10 @@ def test_the_magic_shows_what_an_edit_changed(tmp_path):
         assert "→" not in run(SCALE)[1]
         assert "k improved" in run(SCALE.replace("0.1", "0.1f"))[1]
         assert row(shell.user_ns["report"])["fp64"] == 0
+        mangled = SCALE.removeprefix('extern "C" ')
+        assert "regressed" in run(mangled)[1]
+        output = run(mangled.replace("*x", "*x, float by").replace("0.1", "by"))[1]
+        assert ("improved" in output, "removed" in output) == (True, False)
         result, output = run(SCALE.replace("0.1", "y"))
         assert result.error_in_exec.line == 3
         assert "Traceback" not in output

@@ -94,3 +94,20 @@ def test_the_table_has_before_and_after():
     assert "78 → 54" in repr(diff)
     assert "78 → 54" in diff._repr_html_()
     assert set(diff.query("name == 'moments'").findings["code"]) == {"PTX001"}
+
+
+def test_files_pair_by_path_when_a_whole_folder_is_gone(tmp_path):
+    both = write(tmp_path / "old", {"a/k.ptx": module(kernel()), "b/k.ptx": module(kernel("exit;"))})
+    one = write(tmp_path / "new", {"b/k.ptx": module(kernel())})
+    assert one.diff(both).missing_files == [str(tmp_path / "old" / "a" / "k.ptx")]
+    assert both.diff(one).frame["verdict"].tolist() == ["added", "regressed"]
+
+
+def test_a_static_kernel_keeps_its_name_when_its_modules_hash_changes():
+    before, after = (
+        kl.read_ptx(module(kernel(name=f"__nv_static_23__{digit * 8}_4_c_cu__Z2gov__Z1kPf")), ptxas=False)
+        for digit in "0f"
+    )
+    assert after.diff(before).frame[["demangled", "verdict"]].to_numpy().tolist() == [
+        ["k(float*)", "unchanged"]
+    ]

@@ -10,6 +10,7 @@ from tests.ptx.samples import (
     kernel,
     log,
     module,
+    needs_nvrtc,
     read,
     severities,
     with_log,
@@ -118,3 +119,27 @@ def test_findings_point_to_the_source():
     report = example("before")
     assert "0.01)" in source[found(report, "forces")["PTX003"].source_line - 1]
     assert "sum[k] += term" in source[found(report, "moments")["PTX001"].source_line - 1]
+
+
+@needs_nvrtc
+@pytest.mark.parametrize("arch", ["sm_86", "sm_120"])
+@pytest.mark.parametrize("last", ["x[0] = sinf(a[n]);", "x[0] = a[n]; x[30] = cosf(v);"])
+def test_an_array_just_before_sinf_is_not_taken_for_its_own(arch, last):
+    source = """extern "C" __global__ void k(float *x, int n) {
+        float a[16], v = x[20], s = sinf(v);
+        for (int i = 0; i < 16; i++) a[i] = x[i] + s;
+        LAST
+    }""".replace("LAST", last)
+    assert severities(kl.compile_cuda(source, arch=arch, ptxas=False))["PTX001"] == "error"
+
+
+def test_alloca_is_local_memory_that_ptxas_does_not_count():
+    body = "alloca.u64 %rd1, %rd2, 16; ld.local.u32 %r1, [%rd1];"
+    assert severities(read(body, BOUNDED, ptxas=log())) == {"PTX001": "error"}
+
+
+@pytest.mark.parametrize("name", ["__nv_static_23__be6d96e3_4_c_cu__Z2gov__Z1kPf", "__cuda_kernel"])
+def test_a_kernel_is_never_taken_for_a_library_routine(name):
+    body = ".local .b8 depot[40]; ld.local.u32 %r1, [%rd1];"
+    report = kl.read_ptx(module(kernel(body, name, BOUNDED)), ptxas=False)
+    assert severities(report, name) == {"PTX001": "error"}

@@ -111,6 +111,37 @@ def test_a_cache_that_cannot_be_written_costs_nothing(install, tmp_path):
     assert row(read(ptxas=True))["regs_per_thread"] == 99
 
 
+@pytest.mark.parametrize("kept", [0, 80])
+def test_a_cache_entry_that_was_cut_short_is_made_again(install, tmp_path, kept):
+    install(PRINTS_LOG)
+    read(ptxas=True)
+    (entry,) = (tmp_path / "cache").rglob("*.txt")
+    os.truncate(entry, kept)
+    assert row(read(ptxas=True))["regs_per_thread"] == 99
+
+
+def test_a_ptxas_that_says_nothing(install):
+    install("true")
+    assert "named no kernel's registers" in repr(read(ptxas=None))
+    with pytest.raises(kl.InputError, match="named no kernel's registers"):
+        read(ptxas=True)
+
+
+def test_a_log_that_is_cut_inside_its_last_figure(tmp_path):
+    text, path = log(shared=4096).rstrip(), tmp_path / "build.log"
+    for end in range(text.index(" 4096"), len(text)):
+        path.write_text(text[:end])
+        with pytest.raises(kl.InputError, match="cut off"):
+            read(ptxas=path)
+    assert row(read(ptxas=text))["shared_bytes"] == 4096
+
+
+def test_the_time_limit_covers_asking_for_the_version(install, tmp_path):
+    install("")
+    (tmp_path / "ptxas1-0").write_text("#!/bin/sh\nexec sleep 30\n")
+    assert "time limit of 0.2 s" in repr(read(ptxas=None, time_limit_s=0.2))
+
+
 def test_the_time_limit(install):
     install("exec sleep 30")
     report = read(ptxas=None, time_limit_s=0.2)
