@@ -171,10 +171,15 @@ def _resolve_path(name: str, suffixes: tuple[str, ...]) -> Iterator[Input]:
 
 
 def _files_below(folder: str, suffixes: tuple[str, ...]) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot be searched ({error.strerror})", error.filename) from error
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if name not in (".git", ".ipynb_checkpoints")]
         paths = (Path(parent, name) for name in names if name.lower().endswith(suffixes))
-        yield from (path for path in paths if path.is_file() and not path.name.startswith("."))
+        # A broken link with a wanted suffix is kept, to be reported when it is read.
+        files = (path for path in paths if path.is_file() or (any(suffixes) and not path.exists()))
+        yield from (path for path in files if not path.name.startswith("."))
 
 
 def _read_open_file(file: IO[Any]) -> Input:

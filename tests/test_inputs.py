@@ -71,6 +71,12 @@ def test_errors_name_the_file_and_the_cause(tmp_path, monkeypatch):
         assert name in str(pickle.loads(pickle.dumps(caught.value)))
 
 
+def test_a_broken_link_is_not_passed_over(tmp_path):
+    (tmp_path / "stale.ptx").symlink_to(tmp_path / "gone.ptx")
+    with pytest.raises(kl.InputError, match=r"stale\.ptx: cannot be read"):
+        kl.read_ptx(tmp_path)
+
+
 @pytest.mark.parametrize(("text", "cause"), [('{"a":\n[1,', "line 2: is cut off"), ("[" * 10**6, "nested")])
 def test_json_errors(text, cause):
     with pytest.raises(kl.InputError, match=cause):
