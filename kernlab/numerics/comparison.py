@@ -259,6 +259,8 @@ def _largest(ref: Any) -> float:
     values = np.abs(widen(values)) if format_of(ref).kind == "complex" else values
     with np.errstate(invalid="ignore"):
         largest = float(np.fmax.reduce(values, axis=None))
+        if largest == math.inf:
+            largest = float(np.fmax.reduce(values[np.isfinite(values)], initial=-math.inf))
     return largest if math.isfinite(largest) else 0.0
 
 

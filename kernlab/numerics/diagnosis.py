@@ -89,6 +89,8 @@ def _swapped(sample: Sample) -> Finding | None:
         ):
             continue
         ends = [Sample(evidence, replaced(box, axis, end), 16) for end in (span[:1], span[-1:])]
+        if len(span) > 2 and Sample(evidence, replaced(box, axis, span[1:-1])).wrong.any():
+            continue
         if ends[0].explained_by(ends[1].ref) and ends[1].explained_by(ends[0].ref):
             lines = {rank - 1: "Columns", rank - 2: "Rows"}.get(axis, f"Along axis {axis}, slices")
             return Finding("swapped", f"{lines} {span[0]} and {span[-1]} are swapped.")
@@ -125,7 +127,7 @@ def _shifted(sample: Sample) -> Finding | None:
         # What enters at the edge may be anything.
         source = (np.ravel_multi_index(index, shape) if axis is None else index[axis]) - by
         inside = (source >= 0) & (source < length)
-        if inside.sum() >= 4 and sample.explained_by(np.where(inside, moved(index, axis, by), sample.out)):
+        if (inside & sample.wrong).sum() >= 4 and sample.explained_by(moved(index, axis, by), inside):
             way = "through memory" if axis is None else f"along axis {axis}"
             example = f"element i holds the reference's i {'−' if by > 0 else '+'} {abs(by)}"
             return Finding("shifted", f"The output is shifted by {abs(by)} {way}: {example}.")
@@ -140,7 +142,8 @@ def _truncated(sample: Sample) -> Finding | None:
     steps = steps[(np.abs(sample.ref) > sample.scale / 2) & (sample.out * sample.ref >= 0)]
     if len(steps) < 32 or not -0.62 < steps.mean() < -0.38 or (np.abs(steps + 0.5) < 0.6).mean() < 0.95:
         return None
-    if hints.out.fraction_bits > 10:  # Here an accumulator's own errors are as large.
+    # With more bits, an accumulator's own errors are as large. Rounding never cuts off over half an ulp.
+    if hints.out.fraction_bits > 10 or (steps < -0.5).mean() < 0.25:
         return None
     return Finding(
         "truncated",
@@ -200,19 +203,27 @@ def _scaled(sample: Sample) -> Finding | None:
     allowed = natural.relative + natural.rounding / 2
     factor, weights = sample.factor, sample.finite / sample.scale
     offset = np.vdot(weights, sample.errors) / np.vdot(weights, weights)
-    guesses = []
-    if abs(factor - 1) > allowed and abs(factor) > 1e-30:
+    guesses, scaled, added = [], factor * sample.ref, sample.ref + offset
+    # A factor that leaves more than it predicts only says that the output is small.
+    if abs(factor - 1) > allowed and abs(factor) > 1e-30 and sample.residue(scaled) < sample.residue(0) / 2:
         digits = max(3, 2 - math.floor(math.log10(abs(factor - 1))))
-        text = f"The output is the reference times {factor:.{digits}g}: a scale factor is wrong or missing."
-        guesses.append((factor * sample.ref, Finding("scaled", text)))
-    if abs(offset) > allowed * np.abs(sample.ref).mean():
+        text = f"The output is the reference times {factor:.{digits}g}"
+        if abs(sample.residue(added) - sample.residue(scaled)) <= sample.noise / 2:
+            text, added = (
+                f"{text}, or plus {offset:.3g}: the reference varies too little to tell which.",
+                None,
+            )
+        else:
+            text += ": a scale factor is wrong or missing."
+        guesses.append((scaled, Finding("scaled", text)))
+    if added is not None and abs(offset) > allowed * np.abs(sample.ref).mean():
         text = f"The output is the reference plus {offset:.3g}: a constant is wrong or missing."
-        guesses.append((sample.ref + offset, Finding("offset", text)))
+        guesses.append((added, Finding("offset", text)))
     if np.iscomplexobj(sample.ref):
         guesses.append((sample.ref.conj(), Finding("conjugated", "The output is the reference's conjugate.")))
     predicted, finding = min(guesses, key=lambda guess: sample.residue(guess[0]), default=(None, None))
     # A sum that has stalled is nearly constant, and only by chance a multiple of a flat reference.
-    if predicted is None or sample.residue(sample.out.mean()) < 0.8 * sample.residue(predicted):
+    if predicted is None or sample.residue(sample.out.mean()) + 1e-12 < 0.8 * sample.residue(predicted):
         return None
     return finding if sample.explained_by(predicted) else None
 
@@ -220,13 +231,14 @@ def _scaled(sample: Sample) -> Finding | None:
 def _narrower(sample: Sample) -> Finding | None:
     evidence, hints, out = sample.evidence, sample.evidence.hints, sample.evidence.found.format
     everywhere = sample.region is evidence.everything and not any(regions.confined(evidence))
-    if out.exact or not everywhere or np.count_nonzero(sample.out) < 32:
+    if out.exact or not everywhere or min(map(np.count_nonzero, (sample.out, sample.ref))) < 32:
         return None
     promised = max(hints.coarsest, hints.narrowed or out, hints.acc or out, key=lambda each: each.unit)
     for name in ("float8_e4m3fn", "bfloat16", "float16", "float32"):
         format = FORMATS[name]
         fits = [(format.round(each.real) == each.real).all() for each in (sample.out, sample.ref)]
-        if fits == [True, False] and promised.unit < format.unit and sample.error < 16 * format.unit:
+        near = sample.error < min(16 * format.unit, 0.125)
+        if fits == [True, False] and promised.unit < format.unit and near and np.ptp(sample.out.real):
             return Finding("narrow", f"Every value fits in {format}: the result passed through that type.")
     if not _is_noise(sample):
         return None
@@ -235,7 +247,7 @@ def _narrower(sample: Sample) -> Finding | None:
             level = f"The errors look like rounding noise of {show(sample.error)} times the typical value"
             return Finding("narrow", f"{level}: that is the accuracy of {words}, not of {promised}.")
     # Without the length of the sums, a few roundings are allowed for, and the range is a guess.
-    least, length = (1.3, hints.accumulations) if hints.accumulations else (3, 4096)
+    least, length = (1.3, hints.accumulations) if hints.accumulations else (3, 1024)
     plausible = least * sample.noise < sample.error < out.unit * math.sqrt(length)
     if plausible and promised is out and out.bits == 16 and not hints.acc:
         return Finding(

@@ -11,7 +11,7 @@ import numpy as np
 from kernlab.numerics.arrays import spaced, take, widen
 from kernlab.numerics.measurement import Measurement
 from kernlab.numerics.products import Operands
-from kernlab.numerics.tolerances import Hints
+from kernlab.numerics.tolerances import Hints, automatic
 
 Region: TypeAlias = tuple[range, ...]
 
@@ -90,11 +90,24 @@ class Sample:
         self.error = rms(self.errors)
 
     @cached_property
+    def _gaps(self) -> np.ndarray:
+        hints, sizes = self.evidence.hints, np.maximum(np.abs(self.out), np.abs(self.ref))
+        return np.hypot(*(each.part.ulp(sizes) * (not each.exact) for each in (hints.out, hints.ref)))
+
+    @cached_property
     def noise(self) -> float:
         """The RMS error, in units of the scale, that rounding the output and the reference would leave."""
-        hints, sizes = self.evidence.hints, np.maximum(np.abs(self.out), np.abs(self.ref))
-        gaps = [each.part.ulp(sizes) * (not each.exact) for each in (hints.out, hints.ref)]
-        return rms(np.hypot(*gaps) / self.scale) / math.sqrt(12)
+        return rms(self._gaps / self.scale) / math.sqrt(12)
+
+    @cached_property
+    def _slack(self) -> np.ndarray:
+        """About as much error as a sound kernel has, whichever rule was asked for."""
+        sound = automatic(self.evidence.hints)
+        return self._gaps + sound.relative * np.abs(self.ref) + sound.scaled * self.scale
+
+    @cached_property
+    def wrong(self) -> np.ndarray:
+        return np.abs(self.out - self.ref) > self._slack
 
     @cached_property
     def factor(self) -> Any:
@@ -102,13 +115,18 @@ class Sample:
         refs = self.ref / self.scale
         return 1 + np.vdot(refs, self.errors) / np.vdot(refs, refs)
 
-    def residue(self, predicted: np.ndarray) -> float:
+    def residue(self, predicted: np.ndarray | float) -> float:
         return rms(np.where(self.finite, self.out - predicted, 0) / self.scale)
 
-    def explained_by(self, predicted: np.ndarray) -> bool:
-        """Whether next to nothing of the error is left if the output was meant to be `predicted`."""
-        left = self.residue(predicted)
-        return self.error > 0 and left <= max(0.05 * self.error, min(1.15 * self.noise, 0.6 * self.error))
+    def explained_by(self, predicted: np.ndarray, where: Any = True) -> bool:
+        """Whether next to nothing of the error is left, `where` it counts, if `predicted` was meant."""
+        counted = self.finite & where
+        errors, left = (np.where(counted, np.abs(self.out - each), 0) for each in (self.ref, predicted))
+        # A few huge errors can make up nearly all of the sum, so most elements must gain, too.
+        if (left > np.maximum(self._slack, errors / 2)).sum() > (self.wrong & counted).sum() / 4:
+            return False
+        error = rms(errors / self.scale)
+        return error > 0 and rms(left / self.scale) <= max(0.05 * error, min(1.15 * self.noise, 0.6 * error))
 
 
 def _scales(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

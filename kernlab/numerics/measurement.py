@@ -140,7 +140,8 @@ def _measure(
     tiling = t.tiling_of(shape)
     sample = widen(_at(ref, spaced(_SURVEYED, tiling.size)))
     rule, typical = _rule(tolerance, formats, sample, equal_nan, spread is not None)
-    tallies = scan(tiling, out, ref, spread, rule)
+    scanned = [_in_one_part(each) if rule.complex else each for each in (out, ref)]
+    tallies = scan(tiling, *scanned, spread, rule)
 
     def merged(field: str, combine: Any = np.add) -> np.ndarray:
         return reduce(combine, (getattr(tally, field) for tally in tallies))
@@ -185,6 +186,13 @@ def _measure(
         worst_ref=_printable(_at(ref, worst_places)),
         worst_judged=np.stack([errors, tolerances, ratios])[:, order],
     )
+
+
+def _in_one_part(array: Any) -> Any:
+    """A 64-bit integer is read in two parts. Beside a complex number, the second would pass for imaginary."""
+    if format_of(array).name not in ("int64", "uint64"):
+        return array
+    return array.double() if library_of(array) == "torch" else array.astype(np.float64)
 
 
 def _in_all(tables: np.ndarray, size: int) -> np.ndarray:

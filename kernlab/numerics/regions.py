@@ -47,6 +47,11 @@ def _is_blank(evidence: Evidence, region: Region, fill: np.ndarray) -> bool:
     # A sum that stalls, or a type that saturates, also gives one value everywhere.
     if fill != 0 and (np.isinf(fill) or (np.abs(refs) >= np.abs(fill)).mean() > 0.95):
         return False
+    # So does any wrong formula, where the reference is level.
+    if fill != 0 and not np.isnan(fill):
+        low, high = np.quantile(refs.real, [0.05, 0.95], method="nearest")
+        if high - low < evidence.found.format.ulp(high):
+            return False
     return bool((~_same(refs, fill)).mean() > 0.2)
 
 
@@ -112,7 +117,7 @@ def _value(value: np.ndarray) -> str:
 def confined(evidence: Evidence) -> Iterator[Finding]:
     """Mismatches that fill a small region."""
     found, box = evidence.found, evidence.box
-    if volume(box) >= 4 and 0.4 * volume(box) <= found.mismatches and volume(box) <= found.size / 2:
+    if found.mismatches >= max(4, 0.4 * volume(box)) and volume(box) <= found.size / 2:
         yield Finding(
             "region",
             f"Every mismatch lies in {describe(evidence, box)}. It may hold stale values that were never "
@@ -127,10 +132,11 @@ def overflow(evidence: Evidence) -> Iterator[Finding]:
     if outs.dtype.kind == "c" or refs.dtype.kind == "c" or format.kind == "bool":
         return
     beyond = np.isfinite(refs) & ((refs > format.highest) | (refs < format.lowest))
-    clamped = (outs == format.highest) | (outs == format.lowest)
+    clamped = outs[0] == (format.lowest if refs[0] < 0 else format.highest)
+    wrapped = format.exact and beyond[0] and (int(outs[0]) - round(refs[0].item())) % 2**format.bits == 0
     gaps = np.abs(outs.astype(float) - refs)
-    if beyond[0] and (format.exact or clamped[0] or not np.isfinite(outs[0])):
-        effect = "saturates" if clamped[0] else "wraps" if format.exact else f"is {outs[0]}"
+    if beyond[0] and (wrapped or clamped or not np.isfinite(outs[0])):
+        effect = "saturates" if clamped else "wraps" if wrapped else f"is {outs[0]}"
         span = f"{format} ends at {show(format.lowest if refs[0] < 0 else format.highest)}"
         yield Finding(
             "overflow", f"Overflow: the reference reaches {show(refs[0])}, {span}, and the output {effect}."
@@ -142,7 +148,7 @@ def overflow(evidence: Evidence) -> Iterator[Finding]:
             f"The output is infinite in {infinite} where the reference fits in {format}: an intermediate "
             "value overflowed, or was divided by zero.",
         )
-    elif format.exact and len(gaps) > 2:
+    elif format.exact and len(gaps) > 2 and outs.any():
         for bits in (32, 16, 8):
             if bits < format.bits and (gaps % 2.0**bits == 0).all() and (np.abs(outs) < 2.0**bits).all():
                 yield Finding("overflow", f"Overflow: the output wraps around, as if summed in {bits} bits.")
@@ -152,17 +158,20 @@ def overflow(evidence: Evidence) -> Iterator[Finding]:
 def nans(evidence: Evidence) -> Iterator[Finding]:
     found = evidence.found
     unmatched = joint_bins(found).unmatched
-    if unmatched and found.nan_count > found.ref_nan_count:
-        listed = found.worst_places[np.isnan(found.worst_out)]
-        if unmatched == found.mismatches and volume(evidence.box) < found.size:
+    failed = found.worst_judged[2] > 1
+    in_out, in_ref = (failed & np.isnan(each) for each in (found.worst_out, found.worst_ref))
+    listed = found.worst_places[in_out & ~in_ref]
+    if len(listed) or (unmatched and found.nan_count > found.ref_nan_count):
+        if found.nan_count == found.mismatches == unmatched and volume(evidence.box) < found.size:
             where = f", {'at' if unmatched == 1 else 'all in'} {describe(evidence, evidence.box)}"
         else:
             where = f", the first at {list(found.index_of(listed[0]))}" if len(listed) else ""
         yield Finding("nan", f"The output has {count(found.nan_count, 'NaN')}{where}.")
-    if unmatched and found.ref_nan_count:
-        advice = (
-            "which tests nothing"
-            if found.ref_nan_count == found.size
-            else "which only equal_nan=True accepts"
-        )
+    if in_ref.any():
+        if found.ref_nan_count == found.size:
+            advice = "which tests nothing"
+        elif len(alone := found.worst_places[in_ref & ~in_out]):
+            advice = f"and the output has none at {list(found.index_of(alone[0]))}"
+        else:
+            advice = "which only equal_nan=True accepts"
         yield Finding("nan", f"The reference itself has {count(found.ref_nan_count, 'NaN')}, {advice}.")

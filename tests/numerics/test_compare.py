@@ -253,3 +253,10 @@ def test_failures_are_exact_for_small_arrays():
             (abs(out - ref) > atol + rtol * abs(ref)).sum(),
             True,
         )
+
+
+@pytest.mark.parametrize("whole", ["i8", "u8"])
+def test_64_bit_integers_against_complex_numbers(whole):
+    integers = np.array([3, 2**40 + 5], whole)
+    assert kl.compare(integers.astype("c16"), integers) and kl.compare(integers, integers.astype("c16"))
+    assert kl.compare(np.array([3j, 2**40 + 5j]), integers, atol=1).mismatches == 2

@@ -166,3 +166,62 @@ def test_any_failure_can_be_diagnosed_and_shown(shape, out_type, ref_type, seed)
     assert result._repr_html_() and not (result.passed and result.diagnosis)
     assert result.histogram("ulp")["count"].sum() == result.size
     assert result.failures(1e-3, 1e-3).exact
+
+
+def level_references(shape):
+    rng = np.random.default_rng(0)
+    level = [np.ones(shape), np.full(shape, 0.7021), 1.0 + np.indices(shape).sum(0) % 2]
+    return [*level, 100 + rng.standard_normal(shape) / 10, np.broadcast_to(rng.random(shape[-1]) + 1, shape)]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("shape", [(64, 64), (7,), (1000,), (3, 33, 50)])
+def test_a_single_wrong_element_has_no_pattern(shape, dtype):
+    for ref in level_references(shape):
+        for place in (0, ref.size // 2, -1):
+            out = ref.copy()
+            out.flat[place] *= 3
+            result = kl.compare(out.astype(dtype), ref)
+            assert result.mismatches == 1 and not result.diagnosis
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+def test_a_spoilt_edge_is_neither_a_shift_nor_truncation(dtype):
+    for ref in level_references((64, 64)):
+        for edge in (at[0], at[-1], at[:, 0], at[16:32, 16:32]):
+            out = ref.copy()
+            out[edge] *= np.random.default_rng(0).standard_normal(out[edge].shape)
+            assert kl.compare(out.astype(dtype), ref).causes == ["region"]
+
+
+def test_a_few_elements_do_not_speak_for_all():
+    rng = np.random.default_rng(1)
+    normal = rng.standard_normal((200, 300))
+    for ref in (np.eye(64), np.tril(normal[:64, :64]), np.exp(4 * normal)):
+        for out in (ref[::-1], rng.standard_normal(ref.shape)):
+            assert not kl.compare(out.astype("f4"), ref).diagnosis
+
+
+def test_a_constant_reference_cannot_tell_a_factor_from_an_offset():
+    (sentence,) = kl.compare(np.full((64, 64), 3, "f4"), np.full((64, 64), 2.0)).diagnosis
+    assert "times 1.5, or plus 1" in sentence
+
+
+def test_integers_wrap_only_if_they_do():
+    assert not kl.compare(np.array([5, 6], "i1"), [200, 6]).diagnosis
+    assert "wraps" in kl.compare(np.array([255, 6], "u1"), [-1, 6]).diagnosis[0]
+    assert kl.compare(np.zeros(99, "i4"), np.full(99, 256)).causes == ["unwritten"]
+
+
+@pytest.mark.parametrize("equal_nan", [False, True])
+def test_nans_in_different_places(equal_nan):
+    assert kl.compare([np.nan, 1, 2], [1, np.nan, 2], equal_nan=equal_nan).diagnosis == [
+        "The output has 1 NaN, the first at [0].",
+        "The reference itself has 1 NaN, and the output has none at [1].",
+    ]
+
+
+@pytest.mark.parametrize("value", [1, 6, 22])
+def test_one_round_value_is_no_sign_of_a_narrow_type(value):
+    ref = 24 + np.random.default_rng(0).random((64, 64))
+    assert not kl.compare(np.full(ref.shape, value, "f4"), ref).diagnosis

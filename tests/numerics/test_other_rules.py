@@ -95,3 +95,9 @@ def test_unusual_tensors(torch):
 def test_packed_fp4(torch):
     packed = torch.tensor([[0x21, 0xF7]], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
     assert kl.compare(packed, [[0.5, 1.0, 6.0, -6.0]]).max_abs_error == 0
+
+
+def test_an_infinity_does_not_hide_the_largest_value_from_ck():
+    ref = np.array([np.inf, 100, 1], "f2")
+    result = kl.compare(ref, ref, rule="ck", accumulations=8)
+    assert result.tolerance.absolute == kl.thresholds("fp16", "fp16", accumulations=8, max_value=100).atol
