@@ -120,12 +120,12 @@ class WhatIf(Explorer):
             self.summary.value = Report("?", "muted", unknown).html()
             self.figure.show(None, lambda figure: say_empty(figure.add_subplot(), "No GPU is picked"))
             return
-        self.summary.value = verdict(launch, self._caveats(launch)).html()
         self.figure.show(
             launch.arch.shared_per_block,
             lambda figure: Curves(figure, launch.arch),
             lambda curves: curves.show(launch),
         )
+        self.summary.value = verdict(launch, self._caveats(launch)).html()
 
     def _caveats(self, launch: Launch) -> list[str]:
         """What the kernel's own figures leave open, for as long as the user has not set it."""
