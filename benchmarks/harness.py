@@ -63,10 +63,16 @@ def table(rows):
         "|---|---|---|--:|---|--:|--:|",
     ]
     for row in rows:
-        peer = [row.peer, _ms(row.peer_ms), f"{row.peer_ms / row.ours_ms:.1f}×"] if row.peer_ms else [""] * 3
+        peer = (
+            [row.peer, _ms(row.peer_ms), f"{_ratio(row.peer_ms / row.ours_ms)}×"] if row.peer_ms else [""] * 3
+        )
         lines.append(f"| {' | '.join([*row[:3], _ms(row.ours_ms), *peer])} |")
     return "\n".join(lines)
 
 
 def _ms(value):
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _ratio(value):
+    return f"{value:.1f}" if value >= 0.1 else f"{value:.2f}"

@@ -1,10 +1,10 @@
 """From a key press to the new picture, in JupyterLab in Chromium."""
 
-import statistics
 import tempfile
 from pathlib import Path
 
 import nbformat
+import numpy as np
 
 from benchmarks.harness import Row
 from kernlab.lab import TOUR
@@ -25,7 +25,7 @@ def peer(registers=64):
     plt.show()
 """,
 ]
-# Resolves once a picture with a new source has been decoded and a frame has been painted.
+# The times until a new picture has arrived, and until the first frame after it is decoded.
 ONE_STEP = """async (output) => {
     const source = () => output.querySelector("img")?.src, before = source(), start = performance.now();
     const handle = [...output.querySelectorAll(".widget-slider")]
@@ -34,9 +34,10 @@ ONE_STEP = """async (output) => {
         .observe(output, {subtree: true, childList: true, attributes: true}));
     handle.dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowRight", bubbles: true}));
     await changed;
+    const arrived = performance.now() - start;
     await output.querySelector("img").decode();
     await new Promise(requestAnimationFrame);
-    return performance.now() - start;
+    return [arrived, performance.now() - start];
 }"""
 
 
@@ -58,5 +59,8 @@ def run():
                 for output, own in zip(outputs, times, strict=True):
                     page.wait_for_timeout(200)
                     own.append(output.evaluate(ONE_STEP))
-    ours, peer = map(statistics.median, times)
-    yield Row("what-if", "key press to repaint", "three charts", ours, "interact with pyplot", peer)
+    ours, peer = np.median(times, axis=1)
+    for at, until in enumerate(["the picture's arrival", "the next frame"]):
+        yield Row(
+            "what-if", f"key press to {until}", "three charts", ours[at], "interact with pyplot", peer[at]
+        )
