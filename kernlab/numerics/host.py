@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernlab.cores import usable_cores
 from kernlab.jit import jit
 from kernlab.numerics import rule as element
 from kernlab.numerics import tiling as t
@@ -354,7 +355,7 @@ def scan(tiling: Tiling, out: Any, ref: Any, spread: Any, rule: Rule) -> list[Ta
             )
         return tally
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     # One thread more than there are cores: for milliseconds, the scheduler may leave two on the same one.
     threads = min(cores + (cores > 1), _MOST_THREADS, -(-tiles // step))
     helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]

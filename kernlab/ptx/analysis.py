@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from kernlab.cores import usable_cores
 from kernlab.display.text import count
 from kernlab.errors import InputError
 from kernlab.findings import findings_frame
@@ -30,7 +31,6 @@ from kernlab.ptx.settings import Settings
 from kernlab.ptx.units import Unit, load
 
 ASSUMED_BLOCK_SIZE = 256
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _TEXT, _WHOLE, _MAYBE = "object", "int64", "Int64"
 COLUMNS = {
     **dict.fromkeys(["file", "name", "demangled"], _TEXT),
@@ -143,7 +143,8 @@ def _scan_all(
 
     sent = replace(settings, logs=None)
     with ExitStack() as stack:
-        threads = CORES if settings.runs_ptxas else min(CORES, 2)  # More would only queue for the GIL.
+        # Without ptxas, more than two would only queue for the GIL.
+        threads = usable_cores() if settings.runs_ptxas else min(usable_cores(), 2)
         pool = executor or stack.enter_context(ThreadPoolExecutor(threads))
         jobs: list[tuple[Unit, Future[_Scan]]] = []
         stack.callback(lambda: [future.cancel() for _, future in jobs])

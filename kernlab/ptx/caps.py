@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kernlab.cores import usable_cores
 from kernlab.errors import InputError
 from kernlab.hardware.gpus import architecture_of
 from kernlab.hardware.launch import MAX_REGISTERS, Launch, settings_of
 from kernlab.hardware.occupancy import whole_numbers
 from kernlab.notices import progress
 from kernlab.ptx import ptxas
-from kernlab.ptx.analysis import CORES, analyse
+from kernlab.ptx.analysis import analyse
 from kernlab.ptx.settings import Settings
 from kernlab.ptx.units import Unit
 
@@ -52,7 +53,7 @@ def try_caps(unit: Unit, kernel: Mapping[str, Any], caps: Iterable[int] | None) 
             return {"cap": cap, "reason": "; ".join(tables.notes["message"].unique())}
         return {"cap": cap, **row[_FIGURES.split()]}
 
-    with ThreadPoolExecutor(CORES) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         rows = list(progress(pool.map(build, chosen), "ptxas", unit="cap", total=len(chosen)))
     if all("reason" in row for row in rows):
         raise InputError(rows[-1]["reason"] if rows else "no cap was given", unit.name)

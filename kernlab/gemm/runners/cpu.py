@@ -1,6 +1,5 @@
 """The CPU backend: ways to run a product that really differ in speed."""
 
-import os
 import platform
 import re
 import time
@@ -17,6 +16,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from kernlab.cores import usable_cores
 from kernlab.gemm.runners.backend import Candidate, Options, Unsupported, unsupported
 from kernlab.gemm.runners.problems import COMPLEX_INT8, Problem
 from kernlab.timing import wall_clock
@@ -40,9 +40,7 @@ class Cpu:
     def __init__(self) -> None:
         self._blas = ThreadpoolController().select(user_api="blas")
         libraries = self._blas.info()
-        self._cores = (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        )
+        self._cores = usable_cores()
         # A BLAS that cannot be controlled, such as Apple's, has one setting: its own.
         self._usual_threads = max((library["num_threads"] for library in libraries), default=None)
         self._has_torch = find_spec("torch") is not None
