@@ -2,11 +2,14 @@
 
 import os
 import sys
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
+from kernlab.display.axes import PLOT_SIZE
 from kernlab.display.blocks import Report
 from kernlab.errors import InputError
 
@@ -14,15 +17,23 @@ from kernlab.errors import InputError
 class Result:
     """Base of the frozen results. A subclass supplies `_report` and `plot`."""
 
+    _page_plot_size: ClassVar[tuple[float, float]] = PLOT_SIZE
+
     def _report(self, full: bool = False) -> Report:
         """The report for a cell; or, if `full`, the longer one for a page."""
         raise NotImplementedError
 
+    def _page_plots(self) -> Sequence[str | None]:
+        """The kinds of `plot` that go on a page. None is the default one."""
+        return [None]
+
     def _pictures(self) -> list[bytes]:
-        """The PNGs for a page. By default, what `plot` draws."""
         from kernlab.display.canvas import picture
 
-        return [picture(lambda ax: self.plot(ax=ax))]  # type: ignore[attr-defined]
+        def draw(kind: str | None, ax: Any) -> None:
+            self.plot(*filter(None, [kind]), ax=ax)  # type: ignore[attr-defined]
+
+        return [picture(partial(draw, kind), self._page_plot_size) for kind in self._page_plots()]
 
     def __repr__(self) -> str:
         return self._report().text()

@@ -47,6 +47,8 @@ class GemmSweep(Result):
     frame: pd.DataFrame
     notes: Sequence[str] = ()  # What the readers assumed or left out.
 
+    _page_plot_size = (9.6, 3.8)
+
     def __post_init__(self) -> None:
         if not isinstance(self.frame, pd.DataFrame):
             raise InputError(
@@ -161,12 +163,9 @@ class GemmSweep(Result):
     def _report(self, full: bool = False) -> Report:
         return summary(self._grid, self.best(), self.notes, full)
 
-    def _pictures(self) -> list[bytes]:
-        from kernlab.display.canvas import picture
-
+    def _page_plots(self) -> Sequence[str | None]:
         contested = np.count_nonzero(self._grid.contested)
-        kinds = ["heatmap", "throughput", "profile"] if contested > 1 else [None]
-        return [picture(lambda ax, kind=kind: self.plot(kind, ax=ax), (9.6, 3.8)) for kind in kinds]  # type: ignore[misc]
+        return ["heatmap", "throughput", "profile"] if contested > 1 else [None]
 
 
 def read_gemm(

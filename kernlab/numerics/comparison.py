@@ -1,7 +1,7 @@
 """`compare`, `assert_close` and their result."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -140,10 +140,8 @@ class Comparison(Measurement, Result):
     def _report(self, full: bool = False) -> Report:
         return report.report(self, self._findings, full)
 
-    def _pictures(self) -> list[bytes]:
-        from kernlab.display.canvas import picture
-
-        return [picture(lambda ax, kind=kind: self.plot(kind, ax=ax)) for kind in ("tolerance", "map")]  # type: ignore[misc]
+    def _page_plots(self) -> Sequence[str | None]:
+        return ["tolerance", "map"]
 
 
 def compare(

@@ -207,11 +207,8 @@ class PtxReport(Result):
     def _summary(self, rows: int) -> Report:
         return summary.kernels_report(self.frame, self.findings, self.notes, rows)
 
-    def _pictures(self) -> list[bytes]:
-        from kernlab.display.canvas import picture
-
-        kinds = ["occupancy"] * (len(self.frame) != 1) + ["pressure"] * (len(self.frame) > 0)
-        return [picture(lambda ax, kind=kind: self.plot(kind, ax=ax)) for kind in kinds]  # type: ignore[misc]
+    def _page_plots(self) -> Sequence[str | None]:
+        return ["occupancy"] * (len(self.frame) != 1) + ["pressure"] * (len(self.frame) > 0)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -223,7 +220,7 @@ class PtxListing(Result):
     def _report(self, full: bool = False) -> Report:
         return self._shown
 
-    def _pictures(self) -> list[bytes]:
+    def _page_plots(self) -> Sequence[str | None]:
         return []
 
 

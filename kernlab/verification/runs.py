@@ -1,7 +1,7 @@
 """`verify`, `read_verification` and their result."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from numbers import Integral, Real
@@ -138,16 +138,14 @@ class VerificationRuns(Result):
     def _report(self, full: bool = False) -> Report:
         return report.report(self.frame, self.kernels, self.layers, self.skipped, full)
 
-    def _pictures(self) -> list[bytes]:
-        from kernlab.display.canvas import picture
-
+    def _page_plots(self) -> Sequence[str | None]:
         timed = self.frame["speedup"].notna().any()
         kinds: list[str | None] = [None] if timed or len(self.frame) > 1 or self.comparisons else []
         kinds += ["speed"] * bool(timed and len(self.frame) == 1 and self.comparisons)
         kinds += ["fast_p"] * bool(
             timed and len(self.frame) > 1 and (self.frame["tool"] == "KernelBench").all()
         )
-        return [picture(lambda ax, kind=kind: self.plot(kind, ax=ax)) for kind in kinds]  # type: ignore[misc]
+        return kinds
 
 
 def _result(runs: list[Run], skipped: Iterable[str] = ()) -> VerificationRuns:
