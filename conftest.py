@@ -1,6 +1,7 @@
 """Settings for the tests and for the kernels that run the notebooks."""
 
 import os
+import sys
 import tempfile
 
 import pytest
@@ -22,6 +23,13 @@ def _draw_off_screen():
     import matplotlib
 
     matplotlib.use("agg")
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 def pytest_runtest_setup(item):

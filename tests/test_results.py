@@ -52,7 +52,6 @@ def check_views(result, page):
 
 @pytest.mark.parametrize("name", RESULTS)
 def test_every_result_shows_plots_explores_and_filters(name, tmp_path):
-    plt.close("all")
     result = RESULTS[name]()
     check_views(result, tmp_path / "page.html")
     with pytest.raises(dataclasses.FrozenInstanceError):

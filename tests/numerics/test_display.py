@@ -1,4 +1,3 @@
-import matplotlib.pyplot as plt
 import ml_dtypes
 import numpy as np
 import pytest
@@ -7,12 +6,6 @@ import kernlab as kl
 from kernlab.numerics.explorer import ErrorView
 
 KINDS = ("absolute", "relative", "ulp", "tolerance")
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
 
 
 @pytest.fixture(scope="module")

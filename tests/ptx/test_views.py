@@ -5,12 +5,6 @@ import kernlab as kl
 from tests.ptx.samples import CORPUS, example, holding, kernel, module, read, row
 
 
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
-
-
 @pytest.fixture(scope="module")
 def before():
     return example("before")
