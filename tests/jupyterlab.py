@@ -10,6 +10,8 @@ import subprocess
 import sys
 import time
 
+import nbformat
+
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 _OFFLINE = [
     "--disable-gpu",
@@ -25,7 +27,6 @@ def _settings(dark):
     return {
         "apputils-extension/themes": {"theme": "JupyterLab Dark" if dark else "JupyterLab Light"},
         "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-        "notebook-extension/tracker": {"windowingMode": "none"},
         "docmanager-extension/plugin": {"autosave": False},
     }
 
@@ -67,22 +68,50 @@ def serve(folder, home, dark=False):
         server.wait(60)
 
 
+def write_notebook(path, cells):
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    cells = list(map(nbformat.v4.new_code_cell, cells))
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), path)
+
+
 @contextlib.contextmanager
-def browse(address, height=1000, scale=1):
-    """Yield a Playwright page with the notebook open."""
+def browse(address, width=1024, height=1000, scale=1):
+    """Yield a Playwright page with the tour open."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_OFFLINE)
-        page = browser.new_page(viewport={"width": 1240, "height": height}, device_scale_factor=scale)
+        page = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
         page.set_default_timeout(_PATIENCE_S * 1000)
+        page.on("dialog", lambda dialog: dialog.accept())  # Leaving a page with unsaved changes.
         page.goto(address)
-        page.wait_for_selector(".jp-Notebook .jp-Cell")
-        page.evaluate("async () => { await jupyterapp.restored; jupyterapp.shell.collapseLeft() }")
+        _wait_for_notebook(page)
         yield page
         browser.close()
 
 
+def _wait_for_notebook(page):
+    page.wait_for_function("() => window.jupyterapp?.shell.currentWidget?.context?.isReady")
+    page.evaluate("async () => { await jupyterapp.restored; jupyterapp.shell.collapseLeft() }")
+
+
+def reload(page):
+    page.reload()
+    _wait_for_notebook(page)
+
+
+def command(page, name, **arguments):
+    """Run one of JupyterLab's commands, and wait for it."""
+    page.evaluate(
+        "async ([name, given]) => { await jupyterapp.commands.execute(name, given) }", [name, arguments]
+    )
+
+
+def session(page, call):
+    """Call a method of the open notebook's session, such as `restartKernel()`, and wait for it."""
+    page.evaluate(f"async () => {{ await jupyterapp.shell.currentWidget.sessionContext.{call} }}")
+
+
 def run_all(page):
-    page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.ready }")
-    page.evaluate("async () => { await jupyterapp.commands.execute('notebook:run-all-cells') }")
+    session(page, "ready")
+    command(page, "notebook:run-all-cells")

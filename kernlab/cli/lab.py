@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernlab.core.errors import InputError, require
-from kernlab.core.examples import IN_CHECKOUT, NOTEBOOKS
+from kernlab.core.examples import NOTEBOOKS
 from kernlab.core.notices import notify
 
 TOUR = "01_tour.ipynb"
-DEFAULT_FOLDER = NOTEBOOKS if IN_CHECKOUT else Path("kernlab-tutorials")
+DEFAULT_FOLDER = Path("kernlab-tutorials")  # Copies, so that saving one changes no checkout or install.
 
 
 def copy_tutorials(folder: Path) -> list[str]:

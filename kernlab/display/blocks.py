@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from kernlab.display.markup import MUTED, badge, bar, markdown_text, root, tag
 from kernlab.display.text import MISSING, is_missing, printable, shorten, show
-from kernlab.display.theme import BLUE, INK, TONES, Tone, wash
+from kernlab.display.theme import BLUE, INK, MONO, TONES, Tone, wash
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -159,6 +159,34 @@ class Notes:
 
     def markdown(self) -> str:
         return "\n".join([*_as_markdown(self._each()), "", _more(self.omitted, self.where)]).strip()
+
+
+@dataclass(frozen=True)
+class Snippets:
+    """Lines of code to paste, each with a label. One click selects a line."""
+
+    title: str
+    lines: Mapping[str, str]
+
+    def html(self) -> Markup:
+        look = f"{MONO};font-size:12px;user-select:all;padding:1px 5px;background-color:{wash(INK)}"
+        lines = [
+            tag(
+                "div",
+                tag("span", code, style=look),
+                " ",
+                tag("span", label, style=MUTED),
+                style="margin:3px 0",
+            )
+            for label, code in self.lines.items()
+        ]
+        return tag("div", tag("div", self.title), *lines, style=_GAP)
+
+    def text(self) -> str:
+        return "\n".join([self.title, *(f"    {code}  # {label}" for label, code in self.lines.items())])
+
+    def markdown(self) -> str:
+        return self.text().replace("\n", "\n\n", 1)
 
 
 @dataclass(frozen=True)

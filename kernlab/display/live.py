@@ -1,21 +1,27 @@
 """Widgets that repaint fast: a figure that redraws only what moved, and the box that wires controls."""
 
+import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import ipywidgets as widgets
+from IPython.display import DisplayHandle, display
 from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from kernlab.core.errors import InputError
 from kernlab.display.axes import say_empty
 from kernlab.display.blocks import Note, fragment
 from kernlab.display.canvas import CSS_DPI, encode_png, new_canvas
+from kernlab.display.controls import NumberControl, set_visible
+from kernlab.display.still import LIVE_CLASS, still
 
 Chart = TypeVar("Chart")
 
 _KEPT_SCENES = 6  # Each holds two copies of its pixels.
+_STILL_DELAY_S = 0.4  # After the last step, so that dragging a slider does not pay for the still.
 
 
 class _Scene(NamedTuple):
@@ -74,6 +80,11 @@ def _draw_without(canvas: FigureCanvasAgg, moving: Sequence[Artist]) -> Any:
     return canvas.copy_from_bbox(canvas.figure.bbox)
 
 
+def row(*items: widgets.Widget) -> widgets.Box:
+    """Controls or figures side by side, as far as the window has room."""
+    return widgets.Box(items, layout={"flex_flow": "row wrap", "max_width": "1000px", "overflow": "visible"})
+
+
 class Explorer(widgets.VBox):
     """Rows of controls, then views. `refresh` runs now, and after any control changes.
 
@@ -90,18 +101,22 @@ class Explorer(widgets.VBox):
     ) -> None:
         rows = [controls] if isinstance(controls, Mapping) else controls
         self.title, self.views = title, list(views)
-        self.controls = {name: control for row in rows for name, control in row.items()}
+        self.controls = {name: control for each in rows for name, control in each.items()}
+        self.rows = [row(*each.values()) for each in rows]
         self.error = widgets.HTML(layout={"display": "none"})
         self._refresh, self._refreshing = refresh, False
-        wrapping = {"flex_flow": "row wrap", "max_width": "1000px"}
-        super().__init__(
-            [*(widgets.Box(list(row.values()), layout=wrapping) for row in rows), self.error, *views]
-        )
+        self._stills: list[DisplayHandle] = []
+        self._still_timer: threading.Timer | None = None
+        super().__init__([*self.rows, self.error, *views])
+        self.add_class(LIVE_CLASS)
         refresh()
         for control in self.controls.values():
-            control.style.description_width = "initial"
             control.layout.margin = "2px 16px 2px 0"
             control.observe(lambda _: self.step(), "value")
+            if isinstance(control, NumberControl):
+                control.on_refusal = lambda message: self._complain(Note(message, "warn"))
+            else:
+                control.style.description_width = "initial"
 
     def step(self, change: Callable[[], object] = lambda: None) -> None:
         """Make a change, however many controls it sets, and refresh once."""
@@ -112,28 +127,61 @@ class Explorer(widgets.VBox):
         try:
             change()
             self._refresh()
-            self.error.value = ""
+        except InputError as error:
+            self._complain(Note(str(error), "warn"))
         except Exception as error:
-            self.error.value = fragment(Note(str(error), "bad", label=type(error).__name__))
+            stale = "What follows may not match the controls."
+            self._complain(Note(str(error), "bad", label=type(error).__name__, detail=stale))
+        else:
+            self._complain(None)
         finally:
             self._refreshing = False
-            self.error.layout.display = None if self.error.value else "none"
+
+    def _complain(self, note: Note | None) -> None:
+        self.error.value = fragment(note) if note else ""
+        set_visible(self.error, note is not None)
 
     @property
     def figures(self) -> list[LiveFigure]:
         """Every live figure inside, in the order shown."""
-        return list(_figures_in(self))
+        return [each for each in _family(self) if isinstance(each, LiveFigure)]
 
     def __repr__(self) -> str:
         return f"{self.title} (run the cell in Jupyter for its controls)"
 
     def _repr_mimebundle_(self, **options: object) -> tuple[dict[str, Any], dict[str, Any]]:
-        # The picture is what a reader sees when no kernel is running.
-        bundle, metadata = {**super()._repr_mimebundle_(**options), "text/plain": repr(self)}, {}
-        for figure in self.figures[:1]:
+        bundle, metadata = self._still()
+        return {**super()._repr_mimebundle_(**options), **bundle}, metadata
+
+    def _ipython_display_(self) -> None:
+        """Two outputs, as JupyterLab looks at nothing else in one that holds a widget."""
+        display({**super()._repr_mimebundle_(), "text/plain": "", "text/html": "<div></div>"}, raw=True)
+        if not self._stills:
+            for each in _family(self):
+                # Whatever changes a control also changes a view.
+                if isinstance(each, widgets.HTML | widgets.Image | widgets.Tab):
+                    each.observe(self._update_stills_soon, ["value", "selected_index"])
+        bundle, metadata = self._still()
+        self._stills.append(display(bundle, metadata=metadata, raw=True, display_id=True))
+
+    def _still(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        bundle: dict[str, Any] = {"text/plain": repr(self), "text/html": still(self.title, self)}
+        metadata = {}
+        for figure in self.figures[:1]:  # For viewers that show no HTML, such as an export to PDF.
             bundle["image/png"] = bytes(figure.value)
             metadata["image/png"] = {"width": figure.width_px}
         return bundle, metadata
+
+    def _update_stills_soon(self, _: object) -> None:
+        if self._still_timer:
+            self._still_timer.cancel()
+        self._still_timer = threading.Timer(_STILL_DELAY_S, self._update_stills)
+        self._still_timer.start()
+
+    def _update_stills(self) -> None:
+        bundle, metadata = self._still()
+        for handle in self._stills:
+            handle.update(bundle, metadata=metadata, raw=True)
 
 
 def nothing_to_explore(message: str = "There is no kernel") -> Explorer:
@@ -142,8 +190,7 @@ def nothing_to_explore(message: str = "There is no kernel") -> Explorer:
     return Explorer(message, {}, [figure], lambda: None)
 
 
-def _figures_in(widget: widgets.Widget) -> Iterable[LiveFigure]:
-    if isinstance(widget, LiveFigure):
-        yield widget
+def _family(widget: widgets.Widget) -> Iterable[widgets.Widget]:
+    yield widget
     for child in getattr(widget, "children", ()):
-        yield from _figures_in(child)
+        yield from _family(child)

@@ -1,21 +1,21 @@
 """The occupancy what-if widget."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import ipywidgets as widgets
 
 from kernlab.display.axes import say_empty
 from kernlab.display.blocks import Report
+from kernlab.display.controls import CountControl, width
 from kernlab.display.live import Explorer, LiveFigure
 from kernlab.display.text import join
-from kernlab.hardware.architectures import ARCHITECTURES, MAX_BLOCK_SIZE, WARP_SIZE, find_architecture
+from kernlab.hardware.architectures import ARCHITECTURES, KIB, find_architecture
 from kernlab.hardware.gpus import model_names
-from kernlab.hardware.launch import MAX_REGISTERS, Launch, LaunchPreset
+from kernlab.hardware.launch import Launch, LaunchPreset
 from kernlab.hardware.plots import OccupancyCurves
 from kernlab.hardware.summary import launch_report
 
-_ONE_COLUMN, _TWO_COLUMNS = {"width": "310px"}, {"width": "636px"}
+_ONE_COLUMN, _TWO_COLUMNS = 300, 616  # Pixels.
 
 
 class WhatIf(Explorer):
@@ -28,19 +28,21 @@ class WhatIf(Explorer):
         self, kernels: Sequence[LaunchPreset] = (), chosen: int = 0, start: LaunchPreset | None = None
     ) -> None:
         self._kernels, self._opened = kernels, chosen
-        self._gpu = widgets.Dropdown(options=_gpu_options(), description="GPU", layout=_ONE_COLUMN)
+        self._gpu = widgets.Dropdown(options=_gpu_options(), description="GPU", layout=width(_ONE_COLUMN))
         self._sliders = {
-            "block_size": widgets.IntSlider(description="threads", layout=_ONE_COLUMN),
-            "regs_per_thread": widgets.IntSlider(description="registers", layout=_ONE_COLUMN),
-            "shared_bytes": widgets.IntSlider(description="shared bytes", layout=_ONE_COLUMN),
+            "block_size": CountControl("threads", _ONE_COLUMN, 6, least=1),
+            "regs_per_thread": CountControl("registers", _ONE_COLUMN, 4),
+            "shared_bytes": CountControl("shared bytes", _ONE_COLUMN, 7, in_bytes=True),
         }
+        for name in ("block_size", "regs_per_thread"):  # Their choices are the same on every GPU.
+            self._sliders[name].set_stops(Launch(ARCHITECTURES[LaunchPreset.arch]).choices(name))
         self.summary = widgets.HTML(layout={"min_height": "92px"})  # So that nothing jumps under the mouse.
         self.figure = LiveFigure((10.0, 2.7))
         pickers = {"arch": self._gpu}
         if kernels:
             options = [(kernel.label, position) for position, kernel in enumerate(kernels)]
             self._picker = widgets.Dropdown(
-                options=options, value=chosen, description="kernel", layout=_TWO_COLUMNS
+                options=options, value=chosen, description="kernel", layout=width(_TWO_COLUMNS)
             )
             pickers = {"kernel": self._picker, **pickers}
         self._set_controls(start or (kernels[chosen] if kernels else LaunchPreset()))
@@ -66,34 +68,19 @@ class WhatIf(Explorer):
         self._preset = preset
         arch = find_architecture(preset.arch)
         self._gpu.value = arch.name if arch else None
-        self._set_sliders({name: getattr(preset, name) for name in self._sliders})
-
-    def _set_sliders(self, values: Mapping[str, int]) -> None:
-        """Their ranges stretch to hold a value that cannot launch, and never clip it."""
-        arch = ARCHITECTURES[self._gpu.value or LaunchPreset.arch]
-        ranges = {
-            "block_size": (WARP_SIZE, MAX_BLOCK_SIZE, WARP_SIZE),
-            "regs_per_thread": (1, MAX_REGISTERS, 1),
-            "shared_bytes": (0, arch.shared_per_block, arch.shared_unit),
-        }
         for name, slider in self._sliders.items():
-            (low, high, step), value = ranges[name], values[name]
-            with slider.hold_trait_notifications():
-                slider.min, slider.max, slider.value = min(low, value), max(high, value), value
-                slider.step = math.gcd(value, step)  # The browser rounds a value to a step.
-        self._sliders_suit = self._gpu.value
+            slider.value = getattr(preset, name)
 
     def _update(self) -> None:
         if self._kernels and self._picker.value != self._opened:
             self._opened = self._picker.value
             self._set_controls(self._kernels[self._opened])
-        if self._gpu.value != self._sliders_suit:
-            self._set_sliders(self._slider_values())
         if (launch := self.launch) is None:
             unknown = f"The limits of {self._preset.arch} are not known; pick a GPU"
             self.summary.value = Report("?", "muted", unknown).html()
             self.figure.show(None, lambda figure: say_empty(figure.add_subplot(), "No GPU is picked"))
             return
+        self._sliders["shared_bytes"].set_stops(range(0, launch.arch.shared_per_block + 1, KIB))
         self.figure.show(
             launch.arch.shared_per_block,
             lambda figure: OccupancyCurves(figure, launch.arch),

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from kernlab.display.blocks import Note, Notes, fragment
+from kernlab.display.controls import PlaceControl, width
 from kernlab.display.listing import window
 from kernlab.display.live import Explorer, LiveFigure
 from kernlab.display.text import count, shorten
@@ -31,12 +32,12 @@ class IrExplorer(Explorer):
             (f"{row.kernel}: {row.form}, line {row.line}", row.kernel) for row in tables.kernels.itertuples()
         ]
         self._kernel = widgets.Dropdown(
-            options=names, value=first.number, description="kernel", layout={"width": "210px"}
+            options=names, value=first.number, description="kernel", layout=width(210)
         )
-        self._value = widgets.Dropdown(description="value", layout={"width": "290px"})
-        self._line = widgets.IntSlider(description="line", layout={"width": "220px"})
+        self._value = widgets.Dropdown(description="value", layout=width(290))
+        self._line = PlaceControl("line", 240, 7)
         self._related = widgets.Checkbox(
-            False, description="related lines only", indent=False, layout={"width": "140px"}
+            False, description="related lines only", indent=False, layout=width(140)
         )
         self.figure, self.code = LiveFigure((9.0, 1.7)), widgets.HTML(layout={"max_width": "1000px"})
         self._open_kernel(first)
@@ -52,8 +53,7 @@ class IrExplorer(Explorer):
         self._annotated = AnnotatedKernel(kernel, self._tables)
         self._lines = np.array([op.line for op in self._annotated.ops])
         self._offered = range(0)
-        with self._line.hold_trait_notifications():
-            self._line.min, self._line.max = int(self._lines[0]), int(self._lines[-1])
+        self._line.set_stops(self._lines)
         self._select(self._annotated.focus())
 
     def _select(self, position: int) -> None:

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from kernlab.core.errors import InputError
+from kernlab.numerics.arrays import widen
 from kernlab.numerics.measurement import Measurement
 from kernlab.numerics.rule.tally import ERRORS, FIRST_QUOTIENT, FIRST_RATIO, QUOTIENTS, RATIOS
 from kernlab.numerics.tolerances import Thresholds
 
 KINDS = ("absolute", "relative", "ulp", "tolerance")
+SLACK = 1e-6  # Of an error. A scan may work out `rtol * |ref|` in float32.
 _POINTS = 2.0 ** -((np.arange(8) + 0.5) / 8)  # Evenly spread over the octave below 1.
 _MIDDLE = 0.5**0.5  # Of that octave.
 _OFF_GRID = 1.01  # Keeps the quotients of those points off the edges of the octaves.
@@ -53,6 +55,13 @@ class Bins(NamedTuple):
     open: np.ndarray  # The relative error may be any larger, and |ref| any smaller.
     zeros: int
     unmatched: int  # NaNs and infinities.
+
+
+class Corners(NamedTuple):
+    """Errors, each with the size of its reference. A fixed tolerance that allows these allows the rest."""
+
+    errors: np.ndarray
+    sizes: np.ndarray
 
 
 def joint_bins(found: Measurement) -> Bins:
@@ -107,32 +116,76 @@ def counted(found: Measurement) -> Failing:
     return Failing(Failures.between(count, count, count), own_failures(found), finite_ratios(found))
 
 
-def estimated(found: Measurement, rtol: float, atol: float) -> Failing:
-    """The failures at another tolerance, from the joint histogram alone."""
+def bin_corners(found: Measurement) -> Corners:
+    """Two rows, with the corners of each of the `Bins` that are hardest to pass.
+
+    A bin limits the error, the size of the reference, and their quotient. The first two meet the third
+    at these corners.
+    """
     bins = joint_bins(found)
+    if found.sampled:  # Then only the largest error is known for certain.
+        return Corners(np.full((2, len(bins.counts)), found.max_abs_error), np.zeros((2, len(bins.counts))))
     with np.errstate(all="ignore"):
-        high, size = np.minimum(np.ldexp(1.0, bins.absolute), found.max_abs_error), np.ldexp(1.0, bins.binade)
-        low, quotient = np.ldexp(0.5, bins.absolute), np.ldexp(1.0, bins.relative)
-        # An element fails if atol / error + rtol / (error / |ref|) < 1. The first and the last column of
-        # the table are open: they also hold all smaller, and all larger, relative errors.
+        error = np.minimum(np.ldexp(1.0, bins.absolute), found.max_abs_error)
+        quotient = np.minimum(np.ldexp(1.0, bins.relative), found.max_rel_error)
+        size = np.ldexp(1.0, bins.binade)
+        errors = np.stack([error, np.minimum(error, quotient * size)])
+        sizes = np.stack([np.maximum(size, error / quotient), size])
+    return Corners(np.where(bins.open, error, errors), np.where(bins.open, 0.0, sizes))
+
+
+def _bounds(found: Measurement, bins: Bins, rtol: float, atol: float) -> tuple[np.ndarray, np.ndarray]:
+    """The fewest and the most elements of each bin that can fail."""
+    errors, sizes = bin_corners(found)
+    with np.errstate(all="ignore"):
+        never = (errors <= atol + rtol * sizes).all(axis=0)
+        low, size, quotient = (
+            np.ldexp(1.0, each) for each in (bins.absolute - 1, bins.binade, bins.relative)
+        )
+        # An element fails if atol / error + rtol / (error / |ref|) < 1. The first column of the table is
+        # open: it also holds all smaller relative errors.
         by_relative = (atol / low + rtol / (quotient / 2) <= 1) | (low >= atol + 2 * rtol * size)
         surely = np.where(bins.relative == FIRST_QUOTIENT // 2, (rtol == 0) & (low >= atol), by_relative)
-        never = (atol / high + rtol / quotient >= 1) | (high <= atol + rtol * size)
-        never = np.where(bins.open, high <= atol, never)
-        unsure = ~(surely | never)
-        # Take errors and references to be evenly spread, in logarithm, over what their bin allows.
-        errors = low[unsure, None, None] * (high / low)[unsure, None, None] ** -np.log2(_POINTS)[:, None]
-        sizes = 2 * _OFF_GRID * size[unsure, None, None] * _POINTS
-        inside = np.abs(np.log2(errors / sizes / quotient[unsure, None, None]) + 0.5) <= 0.5
+    least, most = np.where(surely & ~never, bins.counts, 0), np.where(never, 0, bins.counts)
+    own = found.tolerance
+    if own.rule != "auto" and found.bin_failures is not None:  # The verdict's own counts are exact.
+        if rtol <= own.relative and atol <= own.absolute:
+            least = np.maximum(least, own_failures(found))
+        if rtol >= own.relative and atol >= own.absolute:
+            most = np.minimum(most, own_failures(found))
+    return least, most
+
+
+def _failing_shares(
+    found: Measurement, bins: Bins, chosen: np.ndarray, rtol: float, atol: float
+) -> np.ndarray:
+    """Take errors and references to be evenly spread, in logarithm, over what each chosen bin allows."""
+    absolute, relative, binade = (
+        each[chosen, None, None] for each in (bins.absolute, bins.relative, bins.binade)
+    )
+    with np.errstate(all="ignore"):
+        low, high = np.ldexp(0.5, absolute), np.minimum(np.ldexp(1.0, absolute), found.max_abs_error)
+        errors = low * (high / low) ** -np.log2(_POINTS)[:, None]
+        sizes = 2 * _OFF_GRID * np.ldexp(1.0, binade) * _POINTS
+        inside = np.abs(np.log2(errors / sizes) - relative + 0.5) <= 0.5
         over = inside & (errors > atol + rtol * sizes)
-    shares = (surely & ~never).astype(float)
-    shares[unsure] = (over.sum((1, 2)) + _PRIOR) / (inside.sum((1, 2)) + 2 * _PRIOR)
-    counts = shares * bins.counts
-    least = bins.unmatched + int(bins.counts[shares == 1].sum())
-    most = least + int(bins.counts[unsure].sum())
-    if found.sampled and atol < found.max_abs_error:  # Then only the largest error is known for certain.
-        least, most = 0, found.size
-    failures = Failures.between(least, most, bins.unmatched + counts.sum())
+    return (over.sum((1, 2)) + _PRIOR) / (inside.sum((1, 2)) + 2 * _PRIOR)
+
+
+def estimated(found: Measurement, rtol: float, atol: float) -> Failing:
+    """The failures at another tolerance, from the joint histogram and the worst elements alone."""
+    bins = joint_bins(found)
+    least, most = _bounds(found, bins, rtol, atol)
+    counts, unsure = least.astype(float), least < most
+    counts[unsure] = _failing_shares(found, bins, unsure, rtol, atol) * bins.counts[unsure]
+    counts = np.clip(counts, least, most)
+    fewest, all_that_may = (bins.unmatched + int(each.sum()) for each in (least, most))
+    if found.sampled and atol < found.max_abs_error:
+        fewest, all_that_may = 0, found.size
+    with np.errstate(over="ignore"):
+        allowed = atol + rtol * np.nan_to_num(np.abs(widen(found.worst_ref)), posinf=0.0)
+    known = int((found.worst_errors * (1 - SLACK) > allowed).sum())
+    failures = Failures.between(max(fewest, known), all_that_may, bins.unmatched + counts.sum())
     return Failing(failures, counts, _estimated_ratios(bins, counts, rtol, atol))
 
 
@@ -158,9 +211,12 @@ def finite_ratios(found: Measurement) -> np.ndarray:
 
 
 def nearest_fixed(found: Measurement) -> Thresholds:
-    """The `rtol` and `atol` that are most like the verdict's own tolerance."""
+    """The verdict's own `rtol` and `atol`; or for the default rule, round ones that are much like it."""
     own = found.tolerance
-    return Thresholds(own.relative + own.rounding, own.absolute + own.scaled * (found.typical or 1.0))
+    if own.rule != "auto":
+        return Thresholds(own.relative, own.absolute)
+    terms = own.relative + own.rounding, own.absolute + own.scaled * (found.typical or 1.0)
+    return Thresholds(*(float(f"{term:.2g}") for term in terms))
 
 
 def own_failures(found: Measurement) -> np.ndarray:

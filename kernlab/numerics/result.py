@@ -19,8 +19,9 @@ from kernlab.numerics.nested import Leaf, MismatchError, leaves
 from kernlab.numerics.noise import Baselines
 from kernlab.numerics.outcomes import Outcome, is_settled, outcome_of
 from kernlab.numerics.pairs import Options
+from kernlab.numerics.passing import Demands, demands_of
 from kernlab.numerics.products import Operands
-from kernlab.numerics.tolerances import Tolerance
+from kernlab.numerics.tolerances import Thresholds, Tolerance, limit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -194,6 +195,42 @@ class Comparison(Result):
         """
         return self._outcome.failing(rtol, atol).failures
 
+    def smallest_tolerance(
+        self, *, rtol: float | None = None, atol: float | None = None
+    ) -> Thresholds | None:
+        """Give the smallest fixed tolerance that every element passes, in every leaf.
+
+        Parameters
+        ----------
+        rtol, atol : float, optional
+            One of them, which is kept; the other is found, and rounded up to three digits. By default
+            `rtol` is 0.
+
+        Returns
+        -------
+        Thresholds or None
+            `rtol` and `atol`; None if there is none, as for an unmatched NaN. Beyond 262,144 elements, or
+            after saving, it still passes, but is sure to be the smallest only if the term that is kept is 0.
+
+        Examples
+        --------
+        >>> import kernlab as kl
+        >>> result = kl.compare([1.0, 102.0], [1.5, 100.0])
+        >>> result.smallest_tolerance()
+        Thresholds(rtol=0.0, atol=2.0)
+        >>> result.smallest_tolerance(atol=0.5)
+        Thresholds(rtol=0.0151, atol=0.5)
+        """
+        if atol is None:
+            return self._demands.smallest_atol(limit("rtol", 0.0 if rtol is None else rtol))
+        if rtol is not None:
+            raise InputError("give rtol or atol, and the smallest value of the other is found")
+        return self._demands.smallest_rtol(limit("atol", atol))
+
+    @cached_property
+    def _demands(self) -> Demands:
+        return demands_of([leaf._outcome for leaf in self.leaves.values()] or [self._outcome])
+
     def plot(
         self, kind: str = "tolerance", *, x: int | None = None, y: int | None = None, ax: "Axes | None" = None
     ) -> "Axes":
@@ -215,7 +252,7 @@ class Comparison(Result):
         return plots.plot(self._outcome.found, kind, x, y, ax)
 
     def explore(self) -> "ErrorView":
-        """Open a widget with the histograms under rtol and atol sliders, beside the map.
+        """Open a widget with the histograms under rtol and atol sliders, the map, and tolerances that pass.
 
         Returns
         -------

@@ -9,8 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from kernlab.core.errors import InputError
 from kernlab.display.axes import prepare
 from kernlab.display.blocks import Facts, Notes, Report, fragment
+from kernlab.display.controls import PlaceControl, set_visible, width
 from kernlab.display.findings import tally
 from kernlab.display.live import Explorer, LiveFigure
 from kernlab.display.text import count, percent, short_paths, size
@@ -33,10 +35,6 @@ _FIGURE_SIZE = (10.0, 2.5)  # Inches.
 _NO_PTX = "The binary holds no PTX for this kernel, so there is no code to show."
 
 
-def _width(pixels: int) -> dict[str, str]:
-    return {"width": f"{pixels}px", "max_width": "100%"}
-
-
 class _Picker:
     """A menu of kernels in a given order, whose value is a position; and a box that searches it."""
 
@@ -46,8 +44,8 @@ class _Picker:
         names = short_names(kernels, _NAME_WIDTH)
         self._options = [(f"{names[at]}: {remarks[at]}", at) for at in order]
         self._texts = [f"{kernels[at]['demangled']} {remarks[at]}".lower() for at in order]
-        self.menu = widgets.Dropdown(description="kernel", layout=_width(540))
-        self.search = widgets.Text(placeholder=f"search {count(len(kernels), 'kernel')}", layout=_width(150))
+        self.menu = widgets.Dropdown(description="kernel", layout=width(540))
+        self.search = widgets.Text(placeholder=f"search {count(len(kernels), 'kernel')}", layout=width(150))
         self._searched = ""
         self._offer(self._options, chosen)
 
@@ -56,7 +54,7 @@ class _Picker:
             return
         found = [option for option, own in zip(self._options, self._texts, strict=True) if text in own]
         if not found:
-            raise LookupError(f"No kernel matches {self.search.value!r}")
+            raise InputError(f"No kernel matches “{self.search.value}”, so the one that was picked stays.")
         self._searched = text
         is_kept = any(at == self.menu.value for _, at in found)
         self._offer(found, self.menu.value if is_kept else found[0][1])
@@ -95,8 +93,8 @@ class KernelExplorer(Explorer):
         self._kernels, self._labels = frame.to_dict("records"), frame.index
         self._all_findings, self._code_of, self._notes_of = findings, code_of, notes_of
         self._picker = _Picker(self._kernels, self._remarks(), worst_first(frame, findings), chosen)
-        self._goal = widgets.Dropdown(description="go to", layout=_width(250))
-        self._position = widgets.IntSlider(description="instruction", layout=_width(960))
+        self._goal = widgets.Dropdown(description="go to", layout=width(250))
+        self._position = PlaceControl("instruction", 960, 7)
         self.summary, self.listing = widgets.HTML(), widgets.HTML(layout={"max_width": "960px"})
         self.figure, self.what_if = LiveFigure(_FIGURE_SIZE), WhatIf()
         self._tabs = widgets.Tab([self.listing, self.what_if], titles=["Listing", "Occupancy"])
@@ -108,8 +106,8 @@ class KernelExplorer(Explorer):
         ]
         super().__init__("PTX explorer", rows, [self.summary, self.figure, self._tabs], self._update)
         # The slider belongs between the curve and the listing that it moves.
-        first_row, slider, *_ = self.children  # type: ignore[has-type]
-        self.children = [first_row, self.error, self.summary, self.figure, slider, self._tabs]
+        menus, slider = self.rows
+        self.children = [menus, self.error, self.summary, self.figure, slider, self._tabs]
 
     def _remarks(self) -> list[str]:
         loud = self._all_findings.query("severity != 'info'").drop_duplicates("kernel_row")
@@ -147,7 +145,7 @@ class KernelExplorer(Explorer):
         self._goal.options = [(name, number) for number, (name, _) in enumerate(goals)]
         has_warning = len(goals) > 1 and self._findings[0]["severity"] != "info"
         self._goal.value, self._goal_shown = 1 if has_warning else 0, None
-        self._position.max = len(code) - 1 if code else 0
+        self._position.set_stops(range(len(code) if code else 1))
         self.what_if.load(preset_of(kernel))
 
     def _update(self) -> None:
@@ -161,7 +159,8 @@ class KernelExplorer(Explorer):
         self.listing.value = fragment(
             Notes([_NO_PTX]) if code is None else code.listing(at, _LISTED, self._findings)
         )
-        self.figure.layout.display = self._position.layout.display = "none" if code is None else None
+        set_visible(self.figure, code is not None)
+        set_visible(self._position, code is not None)
         # One figure serves for picking any kernel. Each gets its own once the cursor moves, and only that.
         if is_new:
             self.figure.show(None, self._build, lambda charts: [*self._fill(*charts), charts[0].point(at)])
@@ -212,7 +211,9 @@ def explore_diff(
 def explore_caps(frame: pd.DataFrame, kernel: Row) -> Explorer:
     """A slider over the caps that ptxas accepted, which moves the occupancy what-if."""
     builds = frame.dropna(subset="regs_per_thread").set_index("cap")
-    slider = widgets.SelectionSlider(options=builds.index.tolist(), description="register cap")
+    slider = PlaceControl("register cap", 400, 4)
+    slider.set_stops(sorted(builds.index))
+    slider.value = builds.index[0]
     figure, what_if = LiveFigure((8.0, 3.0)), WhatIf()
 
     def build(canvas: Figure) -> Line2D:

@@ -125,15 +125,13 @@ def test_pictures_of_a_pattern_do_not_look_like_a_pass(arrays):
 
 def test_a_tolerance_read_off_the_sliders_gives_the_same_count(arrays):
     view = kl.compare(*arrays, rtol=3.21e-4).explore()
-    rtol, step = view.controls["rtol"], view.controls["rtol"].step
-    rtol.value = 10 ** (round(np.log10(rtol.value) / step) * step)  # As the browser snaps it.
-    assert "rtol = 0.000321 and atol = 0," in view.count.value
+    rtol = view.controls["rtol"]
+    assert rtol.box.value == "3.21e-4" and "rtol = 3.21e-4 and atol = 0," in view.count.value
     view.controls["kind"].value = "tolerance"
-    before, rtol.value = view.histogram.value, 10**-3.7
+    before, rtol.box.value = view.histogram.value, "0.0002"
     mismatches = kl.compare(*arrays, rtol=2e-4).mismatches
     assert (
-        f"rtol = 0.0002 and atol = 0, {mismatches:,} of" in view.count.value
-        and view.histogram.value != before
+        f"rtol = 2e-4 and atol = 0, {mismatches:,} of" in view.count.value and view.histogram.value != before
     )
     failing = 10 ** view.histogram.chart.failing.get_data().values[::2]
     assert failing[failing > 0.5].sum() == pytest.approx(mismatches)

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from kernlab.display.axes import prepare, say_empty
 from kernlab.display.blocks import Notes, Report, fragment
+from kernlab.display.controls import place_handle, set_visible, width
 from kernlab.display.live import Explorer, LiveFigure
 from kernlab.display.text import count, show
 from kernlab.ptx.emulator import summary
@@ -23,10 +24,6 @@ _MOST_OPTIONS = 500  # A longer menu is slow to send and to scroll.
 _KEY = "The picture is the most wasteful request of the access. In the counts, (4×) is four times the ideal."
 
 
-def _width(pixels: int) -> dict[str, str]:
-    return {"width": f"{pixels}px", "max_width": "100%"}
-
-
 class EmulationExplorer(Explorer):
     """Pick a launch and one of its accesses."""
 
@@ -34,11 +31,13 @@ class EmulationExplorer(Explorer):
         self._launches, self._root = {each.number: each for each in launches}, root
         offered = sorted({*launches[:_MOST_OPTIONS], chosen}, key=lambda each: each.number)
         options = [(_launch_option(each), each.number) for each in offered]
-        self._launch = widgets.Dropdown(options=options, value=chosen.number, description="launch")
-        self._launch.layout = {**_width(340), "display": None if len(launches) > 1 else "none"}
-        self._access = widgets.Dropdown(description="access", layout=_width(470))
-        self._wants_ptx = widgets.Checkbox(description="PTX", indent=False, layout=_width(60))
-        self._position = widgets.IntSlider(description="scroll", readout=False, layout=_width(860))
+        self._launch = widgets.Dropdown(
+            options=options, value=chosen.number, description="launch", layout=width(340)
+        )
+        set_visible(self._launch, len(launches) > 1)
+        self._access = widgets.Dropdown(description="access", layout=width(470))
+        self._wants_ptx = widgets.Checkbox(description="PTX", indent=False, layout=width(60))
+        self._position = widgets.IntSlider(description="scroll", readout=False, layout=width(860))
         self.summary, self.listing = widgets.HTML(), widgets.HTML(layout={"max_width": "1000px"})
         self.figure = LiveFigure(LANES_SIZE)
         self._opened: int | None = None
@@ -49,7 +48,7 @@ class EmulationExplorer(Explorer):
         ]
         super().__init__("Emulation explorer", rows, [self.summary, self.figure, self.listing], self._update)
         # The slider belongs just above the listing that it moves.
-        menus, slider, *_ = self.children  # type: ignore[has-type]
+        menus, slider = self.rows
         self.children = [self.summary, menus, self.error, self.figure, slider, self.listing]
 
     def _open(self, launch: Analysis) -> None:
@@ -82,9 +81,8 @@ class EmulationExplorer(Explorer):
             self._draw(launch, access)
             chosen = access.instruction.index if access else self._blamed
             self._annotated = Annotated(self._code, chosen, self._wants_ptx.value)
-            self._position.max = len(self._annotated) - 1
-            self._position.value = self._annotated.position
-            self._position.layout.display = None if len(self._annotated) > _LISTED else "none"
+            place_handle(self._position, self._annotated.position, len(self._annotated) - 1)
+            set_visible(self._position, len(self._annotated) > _LISTED)
             self._shown = state
         self.listing.value = fragment(self._annotated.listing(self._position.value, _LISTED), Notes([_KEY]))
 
