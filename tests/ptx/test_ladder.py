@@ -49,6 +49,13 @@ def test_the_frame_does_not_wait_for_the_probe(monkeypatch):
     assert len(kl.read_ptx(kl.example("ptx/before"), ptxas=False).query("fp64 > 0").frame) == 1
 
 
+def as_one_kernel(name):
+    source = Path(__file__).with_name("ladder.cu").read_text().replace(name, "k")
+    return kl.compile_cuda(
+        source, arch="sm_86", block_size=BLOCKS.get(name) or BLOCKS[name.split("_")[0]], ptxas=False
+    ).query("name == 'k'")
+
+
 @pytest.mark.parametrize(
     ("slow", "fast"),
     [
@@ -58,12 +65,11 @@ def test_the_frame_does_not_wait_for_the_probe(monkeypatch):
     ],
 )
 def test_the_gate_blocks_a_worse_pattern_and_not_its_cure(slow, fast):
-    def as_one_kernel(name):
-        source = Path(__file__).with_name("ladder.cu").read_text().replace(name, "k")
-        return kl.compile_cuda(
-            source, arch="sm_86", block_size=BLOCKS.get(name) or BLOCKS[name.split("_")[0]], ptxas=False
-        ).query("name == 'k'")
-
     before, after = as_one_kernel(slow), as_one_kernel(fast)
     assert after.diff(before).frame[["verdict", "blocking"]].iloc[0].tolist() == ["improved", False]
     assert before.diff(after).frame["reason"].tolist() == ["its access pattern is worse"]
+
+
+def test_the_gate_lets_a_remainder_be_traded_for_a_bank_conflict():
+    diff = as_one_kernel("sum_strided").diff(as_one_kernel("sum_by_remainder"))
+    assert diff.frame[["verdict", "blocking"]].iloc[0].tolist() == ["changed", False]

@@ -127,7 +127,8 @@ class SiteFinder:
         return not self._with_double_data.isdisjoint(reach.functions)
 
     def _functions_with_double_data(self, ours: np.ndarray) -> set[int]:
-        """Those that keep doubles in global memory, or are given one and widen no float.
+        """Those that keep doubles in global memory, or that widen no float and are given a double or
+        carry one round a loop. A stray literal such as 0.5 does none of that.
 
         Newer compilers load a double as `.b64`, so it is known by the instructions that use it.
         """
@@ -156,7 +157,16 @@ class SiteFinder:
         widening = set(module.function[ours & (traits & Trait.WIDENS != 0)].tolist())
         given = {at for at in functions_that(Trait.LOAD, Trait.PARAM) if module.functions[at].is_kernel}
         storing = functions_that(Trait.STORE | Trait.ATOMIC, memory)
-        return storing | (loading - with_table) | ((loading | given) - widening)
+        writes = mentions.writes & np.isin(mentions.register, doubles) & ours[mentions.instruction]
+        carrying = self._carrying(mentions.instruction[writes], mentions.register[writes])
+        return storing | (loading - with_table) | ((loading | given | carrying) - widening)
+
+    def _carrying(self, instructions: np.ndarray, registers: np.ndarray) -> set[int]:
+        """Of writes to registers, the functions that set one before a loop and again inside it."""
+        depths = self._module.flow.loop_depth[instructions]
+        outermost = np.full(registers.max(initial=0) + 1, depths.max(initial=0))
+        np.minimum.at(outermost, registers, depths)
+        return set(self._module.function[instructions[depths > outermost[registers]]].tolist())
 
     def _trig_paths(self, local: np.ndarray, fp64: np.ndarray) -> np.ndarray:
         module, marked = self._module, np.zeros(len(local), bool)

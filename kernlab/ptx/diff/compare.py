@@ -24,6 +24,7 @@ _NEEDS_PTXAS = {rule.code for rule in RULES if rule.needs_ptxas}
 _ABOUT_OCCUPANCY = {"PTX005", "PTX006"}  # A register cap fixes these, and may well make the kernel slower.
 _ABOUT_ACCESS = {"PTX011", "PTX012"}
 _FELT_WASTE = 1.2  # Traffic that grows less than this hides behind other work.
+_COST_MARGIN = 2  # What a finding costs is a guess, which may be this many times too low.
 _FELT_REUSE = 1.5  # The growth in arithmetic per load that may be worth a resident block.
 
 
@@ -249,6 +250,8 @@ def _judge(
     better = {change.metric for change in changes} - worse
     costs, savings = _costs(old, new, worse, gained), _costs(new, old, better, lost)
     harm, good = _effect(costs, worse, gained), _effect(savings, better, lost)
+    if TRAFFIC in costs and _may_pay_for_traffic(old, new, lost):
+        del costs[TRAFFIC]
     # Vectors may take more instructions in the text, but they make fewer requests.
     if _moves_vectors(new) and _moves_only_scalars(old):
         good = max(good, _Effect.SLIGHT)
@@ -293,6 +296,13 @@ def _costs(old: _Side, new: _Side, grown: set[Metric], gained: list[Row]) -> dic
         if wastes_more and (is_new or conflicts_more or (has_grown and is_felt)):
             costs[TRAFFIC] = "its access pattern is worse"
     return costs
+
+
+def _may_pay_for_traffic(old: _Side, new: _Side, lost: list[Row]) -> bool:
+    """Whether a fixed finding may have cost as much as the new waste does. Then only timing can tell."""
+    fixed = (each for each in lost if each["severity"] != "info" and each["code"] not in _ABOUT_OCCUPANCY)
+    saved = max((each["cost"] for each in fixed if each["code"] not in _ABOUT_ACCESS), default=1) - 1
+    return bool(new.row[TRAFFIC.column] / old.row[TRAFFIC.column] - 1 <= _COST_MARGIN * saved)
 
 
 def _ways(patterns: AccessPatterns) -> float:
