@@ -1,7 +1,8 @@
 """Numba, set up once for all of kernlab's compiled loops."""
 
-import ast
 import contextlib
+import gc
+import re
 import zlib
 from collections.abc import Callable
 from functools import cache
@@ -14,10 +15,13 @@ from numba.core import event
 from kernlab.core.notices import notify
 
 _PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^(?:from|import) ([\w.]+)(?: import (\([^)]*|.*))?", re.MULTILINE)
+# No loop allocates, so none counts references. Each wrapper that is left out saves compiling it.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def jit(function: Callable[..., Any] | None = None, **options: object) -> Any:
-    """`numba.njit` with a disk cache and without the GIL. Use as `@jit` or `@jit(inline="always")`.
+    """`numba.njit` with a disk cache and without the GIL. Use as `@jit` or `@jit(fastmath=True)`.
 
     The result is `Any`, as Numba has no type hints and compiled code passes types that Python lacks.
     """
@@ -26,10 +30,15 @@ def jit(function: Callable[..., Any] | None = None, **options: object) -> Any:
     # Numba's cache watches only a function's own file, yet callees and constants are compiled into it.
     # The name is part of the cache's key, so it carries a checksum of every file that they can come from.
     function.__qualname__ += f"_{fingerprint(Path(function.__code__.co_filename)):08x}"
-    compiled = numba.njit(function, **{"nogil": True, "error_model": "numpy", **options})
+    compiled = numba.njit(function, **(_OPTIONS | options))
     with contextlib.suppress(RuntimeError, AttributeError):  # Nowhere to write, or JIT is switched off.
         compiled.enable_caching()
     return compiled
+
+
+# For functions that only compiled code calls. LLVM inlines them much sooner than Numba itself would.
+helper = jit(no_cpython_wrapper=True)
+inlined = jit(no_cpython_wrapper=True, forceinline=True)
 
 
 @cache
@@ -47,28 +56,36 @@ def fingerprint(file: Path, package: Path = _PACKAGE) -> int:
 def _imported_files(file: Path, package: Path) -> frozenset[Path]:
     """Only imports at the top level count, as compiled code sees no others. Nor does it ever draw."""
     names = []
-    for node in ast.parse(file.read_bytes()).body:
-        if isinstance(node, ast.ImportFrom):
-            names += [f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names)]
-        elif isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
+    for module, members in _IMPORT.findall(file.read_text("utf-8")):
+        names += [module, *(f"{module}.{member}" for member in re.findall(r"\w+", members))]
     own = [name for name in names if name.startswith(f"{package.name}.") and ".display" not in name]
     paths = (package.parent / f"{name.replace('.', '/')}.py" for name in own)
     return frozenset(path for path in paths if path.is_file())
 
 
 class _CompileNotice(event.Listener):
-    """Explains the pause on first use. Numba sends no event when its cache has the code."""
+    """Explains the pause on first use. Numba sends no event when its cache has the code.
+
+    It also holds off the garbage collector, which would add a twentieth to the pause and free little.
+    """
 
     told = False
+    holder: object = None  # The function for whose compilation the collector is off.
 
     def on_start(self, started: event.Event) -> None:
-        if not self.told and started.data["dispatcher"].py_func.__module__.startswith("kernlab."):
+        if not started.data["dispatcher"].py_func.__module__.startswith("kernlab."):
+            return
+        if not self.told:
             self.told = True
             notify("compiling for this machine; this takes a few seconds and happens once")
+        if gc.isenabled():
+            self.holder = started.data["dispatcher"]
+            gc.disable()
 
     def on_end(self, ended: event.Event) -> None:
-        pass
+        if ended.data["dispatcher"] is self.holder:
+            self.holder = None
+            gc.enable()
 
 
 event.register("numba:compile", _CompileNotice())

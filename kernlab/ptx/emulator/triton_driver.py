@@ -17,6 +17,7 @@ import numpy as np
 
 from kernlab.core.errors import InputError
 from kernlab.hardware.architectures import MAX_BLOCK_SIZE, REGISTERS_PER_SM, WARP_SIZE
+from kernlab.numerics.formats import get_format
 from kernlab.ptx.emulator.launch.arguments import Value, pointer_to
 from kernlab.ptx.emulator.launch.arrays import HostArray, host_array, is_array
 from kernlab.ptx.emulator.launch.plan import Shape
@@ -229,7 +230,7 @@ def _values(name: str, kind: str | tuple[Any, ...], argument: Any) -> Iterator[V
         yield Value(bytes(8)) if argument is None else pointer_to(host_array(name, tensor))
     elif kind in _FLOATS:
         with np.errstate(over="ignore"):
-            yield Value(np.array(float(argument)).astype(_FLOATS[kind]).tobytes())
+            yield Value(np.array(float(argument)).astype(get_format(_FLOATS[kind]).dtype).tobytes())
     elif kind != "constexpr":
         size = max(int(kind[1:]) // 8, 1)
         yield Value((int(argument) % 256**size).to_bytes(size, "little"))

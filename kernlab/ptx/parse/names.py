@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernlab.core.jit import jit
+from kernlab.core.jit import inlined, jit
 from kernlab.ptx.parse.opcodes import Trait, type_bytes, vector_length
 from kernlab.ptx.parse.tokens import Kind, Role, Tokens
 
@@ -133,7 +133,7 @@ def _bind(
     return registers, found
 
 
-@jit(inline="always")
+@inlined
 def _rebind(name: np.ndarray, outer: np.ndarray, symbol: int, depth: int, register: int, label: int) -> None:
     """Give a name a new meaning, and keep the old one in `outer`."""
     outer["symbol"], outer["depth"] = symbol, depth

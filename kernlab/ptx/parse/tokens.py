@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kernlab.core.jit import jit
+from kernlab.core.jit import inlined, jit
 
 
 class Kind(IntEnum):
@@ -155,11 +155,12 @@ def _scan(
 
     `slots` is a hash table of symbols. Each turn of the loop takes what stands from `at` to `after`.
     """
-    at = rows = tokens = depth = 0
-    line, words = 1, NO_SYMBOL + 1
+    # Numba would compile each helper once more for a bare literal.
+    at = rows = tokens = depth = first_token = start = start_line = np.int64(0)
+    line, words = at + 1, NO_SYMBOL + 1
     # The statement in hand.
     kind, role, in_initialiser = Kind.NONE, Role.LEAD, False
-    first_token = start = start_line = open_braces = open_brackets = 0
+    open_braces = open_brackets = 0
     while at < len(text):
         byte = text[at]
         byte_class = _CLASSES[byte]
@@ -190,7 +191,7 @@ def _scan(
             has_ended, after = True, at
         elif byte_class < _BLANK:
             can_be_opcode = (kind == Kind.NONE) | (kind == Kind.GUARDED)
-            is_opcode = can_be_opcode and role == Role.LEAD and byte_class != _DOT
+            is_opcode = can_be_opcode & (role == Role.LEAD) & (byte_class != _DOT)
             after, word_hash, stem_hash = _read_word(text, at, is_opcode)
             if kind == Kind.NONE:
                 kind = Kind.INSTRUCTION if is_opcode else _kind_of_directive(word_hash)
@@ -254,10 +255,10 @@ def _scan(
             kind = Kind.NONE
         at = after
     _record(statements[rows], kind, tokens, start, len(text), line - 1, depth)
-    return rows + 1, tokens, words
+    return int(rows + 1), int(tokens), words
 
 
-@jit(inline="always")
+@inlined
 def _record(
     statement: np.ndarray, kind: Kind, first_token: int, start: int, end: int, line: int, depth: int
 ) -> None:
@@ -266,7 +267,7 @@ def _record(
     statement["line"], statement["depth"] = line, depth
 
 
-@jit(inline="always")
+@inlined
 def _read_word(text: np.ndarray, at: int, is_opcode: bool) -> tuple[int, np.int64, np.int64]:
     """Where it ends, its hash and that of its stem. An opcode, as `ld.shared::cta.u32`, is one word."""
     after = at + 1
@@ -284,7 +285,7 @@ def _read_word(text: np.ndarray, at: int, is_opcode: bool) -> tuple[int, np.int6
     return after, np.int64(whole), np.int64(stem)
 
 
-@jit(inline="always")
+@inlined
 def _kind_of_directive(word_hash: int) -> Kind:
     if word_hash == _REG:
         return Kind.REGISTERS
@@ -297,7 +298,7 @@ def _kind_of_directive(word_hash: int) -> Kind:
     return Kind.DIRECTIVE
 
 
-@jit(inline="always")
+@inlined
 def _end_of_comment(text: np.ndarray, at: int) -> tuple[int, int]:
     """The offset after its `*/`, which is past the text if it has none; and the newlines inside it."""
     after, newlines = at + 2, 0
@@ -307,7 +308,7 @@ def _end_of_comment(text: np.ndarray, at: int) -> tuple[int, int]:
     return after + 2, newlines
 
 
-@jit(inline="always")
+@inlined
 def _end_of_string(text: np.ndarray, at: int) -> int:
     """The offset after its closing quote, or that of the end of its line."""
     after = at + 1

@@ -22,6 +22,7 @@ CODES = {
     Cause.MISALIGNED: "RUN002",
     Cause.RACING_READ: "RUN003",
     Cause.RACING_WRITE: "RUN003",
+    Cause.EARLY_READ: "RUN003",
     Cause.UNWRITTEN: "RUN004",
     Cause.DEADLOCK: "RUN005",
     Cause.SKIPPED_BARRIER: "RUN005",
@@ -150,6 +151,7 @@ class _Wording:
             Cause.MISALIGNED: self._misaligned,
             Cause.RACING_READ: self._race,
             Cause.RACING_WRITE: self._race,
+            Cause.EARLY_READ: self._early_read,
             Cause.UNWRITTEN: self._unwritten,
             Cause.DEADLOCK: self._deadlock,
             Cause.SKIPPED_BARRIER: self._skipped_barrier,
@@ -225,28 +227,44 @@ class _Wording:
         if not self._is_certain:
             return "`volatile` does not keep a warp in step since Volta. Use __syncwarp(), or shuffles."
         atomic, barrier = f"an atomic such as {self._advice.atomic}", self._advice.barrier
+        is_in_one_block = share(self._plan.padded_threads)
+        is_block_scoped = any(self._instruction(each).opcode.is_block_scoped for each in (mine, other))
+        if is_block_scoped and not is_in_one_block:
+            return "An atomic of a block's scope is not atomic toward other blocks. Give it the GPU's scope."
+        if self._fault.lacks_fence:
+            return f"If the flag or lock between them is to order them, {self._fence_advice()}"
         if mine.in_flight or other.in_flight:
             advice = f"An asynchronous access lasts from its issue to its wait. Call {barrier} before it"
             return f"{advice} to protect the old contents, and after its wait to see the new."
         is_one_line = self._place(mine) == self._place(other)
         is_one_address = self._instruction(mine).addresses == self._instruction(other).addresses
-        is_in_one_block = share(self._plan.padded_threads)
         if is_one_line and is_one_address and mine.writes != other.writes:
             advice = f"Several threads update one element, so updates can be lost. Use {atomic}"
             return f"{advice}, or put {barrier} between their turns." if is_in_one_block else f"{advice}."
         if not is_in_one_block:
-            advice = f"Blocks run in any order. Give each its own elements, use {atomic}, or launch twice."
-            if self._advice is _CUDA and any(
-                block.is_latch and block.loops[-1].polls for block in self._record.program.blocks
-            ):
-                advice += " If a flag is to order them, call __threadfence() before setting it."
-            return advice
+            return f"Blocks run in any order. Give each its own elements, use {atomic}, or launch twice."
         if is_one_line and mine.writes and other.writes:
             return f"Give each thread its own element, let only one write, or use {atomic}."
         where = "the steps of the loop, or between the line's read and write" if is_one_line else "the two"
         advice = f"Put {barrier} between {where}."
         if share(WARP_SIZE) and self._advice is _CUDA:
             advice += " Even the lanes of one warp need not run in step."
+        return advice
+
+    def _early_read(self) -> tuple[str, str]:
+        other = self._fault.other
+        assert other
+        theirs = f"{self._other_thread(other)} {self._verb_of(other)} it {self._where(other)}"
+        message = f"{self._who} reads {self._element} after {theirs}, but may still get the old value"
+        advice = f"`volatile` orders nothing. If the flag between them is to, {self._fence_advice()}"
+        return message, f"{advice} If the old value will do, it is right."
+
+    def _fence_advice(self) -> str:
+        if self._advice is _TRITON:
+            return 'set it with an atomic that has sem="release" and scope="gpu".'
+        advice = "call __threadfence() before setting it."
+        if self._plan.has_block_scope and self._fault.space == "global":
+            advice += " __threadfence_block() orders only within a block."
         return advice
 
     def _unwritten(self) -> tuple[str, str]:

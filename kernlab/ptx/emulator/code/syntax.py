@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernlab.core.errors import InputError
-from kernlab.ptx.emulator.instructions.table import DTYPES
+from kernlab.ptx.emulator.instructions.table import DTYPES, TYPES
 
 NAME = r"[A-Za-z_$%][\w$]*"
 _VARIABLE = re.compile(rf"(?<![.\w$%])({NAME})\s*((?:\[\s*\w*\s*\]\s*)*)(?:<\s*(\d{{1,19}})\s*>)?")
@@ -68,7 +68,7 @@ def declarations(text: str) -> list[Declaration]:
     text, _, initialiser = re.sub(r"\.attribute\s*\([^)]*\)", "", text).rstrip("; ").partition("=")
     keywords = re.findall(r"\.(\w+)", text)
     space = next((word for word in keywords if word in _SPACES), None)
-    name = next((word for word in keywords if word in DTYPES), None)
+    name = next((word for word in keywords if word in TYPES), None)
     if space is None or name is None or {"entry", "func", "callprototype"} & {*keywords}:
         return []
     vector = next((int(word[1]) for word in keywords if word in ("v2", "v4")), 1)

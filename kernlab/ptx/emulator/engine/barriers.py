@@ -114,7 +114,7 @@ class Barriers:
         batch = self._batch
         cells = np.where(group.mask, np.arange(batch.shape[0])[:, None], NOWHERE).ravel()
         now = batch.run.tick(instruction.index)
-        pass_on(batch.clocks, barrier.published, cells, not is_arrival, is_arrival, now)
+        pass_on(batch.clocks, barrier.published, cells, not is_arrival, is_arrival, now, False)
 
 
 def _give_result(group: Group, instruction: Instruction, votes: np.ndarray, voters: np.ndarray) -> None:

@@ -9,17 +9,19 @@ import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernlab.core.errors import InputError
 from kernlab.ptx.emulator.code.program import Program
 from kernlab.ptx.emulator.engine.grid import run_grid
+from kernlab.ptx.emulator.instructions.memory import manner_of
 from kernlab.ptx.emulator.machine.evidence import Cause, Fault, Poison, Stopped
 from kernlab.ptx.emulator.machine.state import Plan, Replan, Run
 
 # As floats of any width these are NaN, very large, and very negative: a sum, a maximum or a minimum notices.
 _POISONS = (0xFF, 0x7B, 0xFB)
 _MOST_NAMED = 6  # Guilty lines that are singled out. Each costs a few more runs.
+_UNORDERED = (Cause.RACING_READ, Cause.RACING_WRITE, Cause.EARLY_READ)
 Progress = Callable[[int], None]  # Told how many blocks have ended, and called while none does.
 _WORK_BETWEEN_CALLS = 4096
 
@@ -97,9 +99,26 @@ def execute(program: Program, plan: Plan, progress: Progress) -> Outcome:
     guilty = [
         each for each in guilty if each.cause is not Cause.UNWRITTEN or _line(program, each) not in raced
     ]
-    return Outcome(
-        run, trace.is_complete, sorted([*evidence.faults.values(), *guilty], key=lambda each: each.time)
-    )
+    early = [each for each in evidence.early_reads.values() if each.time <= derailed]
+    faults = _with_missing_fences(program, plan, [*evidence.faults.values(), *guilty, *early], progress)
+    # An early read that no fence would order is the kernel's choice to take whatever is there.
+    faults = [each for each in faults if each.lacks_fence or each.cause is not Cause.EARLY_READ]
+    return Outcome(run, trace.is_complete, sorted(faults, key=lambda each: each.time))
+
+
+def _with_missing_fences(
+    program: Program, plan: Plan, faults: list[Fault], progress: Progress
+) -> list[Fault]:
+    """Repeat the launch as if it had every fence, and mark the races that are then gone."""
+    signals = any(each.writes_memory and manner_of(each.opcode).is_strong for each in program.instructions)
+    if not (signals and any(each.cause in _UNORDERED for each in faults)):
+        return faults
+    run = Run(replace(plan, assumes_fences=True))
+    for _ in _Trace(program, run, lambda _: progress(len(plan.block_numbers)), math.inf):
+        if run.graph.state["was_full"][0]:  # From here on, everything counts as ordered.
+            return faults
+    left = {*run.evidence.faults, *run.evidence.suspects, *run.evidence.early_reads}
+    return [replace(each, lacks_fence=each.cause in _UNORDERED and each.key not in left) for each in faults]
 
 
 def _line(program: Program, fault: Fault) -> object:

@@ -1,4 +1,4 @@
-"""Loads, stores, atomics and fences. Hints to the caches change nothing, and every scope is the GPU's."""
+"""Loads, stores, atomics and fences. Hints to the caches change nothing."""
 
 from functools import cache
 
@@ -38,7 +38,8 @@ def manner_of(op: Opcode) -> Manner:
     is_ordered = bool(op.choice("volatile|relaxed|acquire|release"))
     is_strong = op.name in ("atom", "red", "mbarrier") or is_ordered or is_coherent
     releases = bool(op.choice("release|acq_rel")) or (op.name == "mbarrier" and "relaxed" not in op)
-    return Manner(space, is_strong, releases, is_counted=space not in ("param", "const"))
+    is_counted = space not in ("param", "const")
+    return Manner(space, is_strong, releases, is_counted=is_counted, is_block_scoped=op.is_block_scoped)
 
 
 def _load(op: Opcode, site: Site, address: np.ndarray, *hint: np.ndarray) -> list[np.ndarray]:
@@ -80,8 +81,9 @@ def _compare_and_swap(
 def _fence(op: Opcode, site: Site) -> None:
     batch, now = site.batch, site.batch.run.tick(site.instruction)
     fencing = batch.spread(site.mask)
-    batch.clocks.threads["fence_time"][fencing.ravel()] = now
-    batch.clocks.blocks["fence_time"][fencing.any(axis=1)] = now
+    for kind in ["fence_time"] if op.is_block_scoped else ["fence_time", "wide_fence_time"]:
+        batch.clocks.threads[kind][fencing.ravel()] = now
+        batch.clocks.blocks[kind][fencing.any(axis=1)] = now
 
 
 def _policy(op: Opcode, *operands: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ Rounding that to a format of at most 51 bits gives what rounding the exact resul
 from collections.abc import Callable
 from fractions import Fraction
 from functools import cache
+from importlib import import_module
 
-import ml_dtypes
 import numba
 import numpy as np
 from numba.extending import intrinsic
@@ -34,7 +34,7 @@ def _fused(
     return a(a, b, c), lambda context, builder, signature, operands: builder.fma(*operands)
 
 
-@jit(_nrt=False)
+@jit
 def _fma(a: np.ndarray, b: np.ndarray, c: np.ndarray, result: np.ndarray) -> None:
     for row in range(len(result)):
         x, y, z, into = a[row % len(a)], b[row % len(b)], c[row % len(c)], result[row]
@@ -125,4 +125,4 @@ def exact_error(residual: Callable[..., Fraction], nearest: np.ndarray, *operand
 
 @cache
 def _limits(dtype: np.dtype) -> np.finfo:
-    return ml_dtypes.finfo(dtype)
+    return (np if hasattr(np, dtype.name) else import_module("ml_dtypes")).finfo(dtype)

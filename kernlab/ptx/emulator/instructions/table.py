@@ -23,34 +23,50 @@ from enum import Enum, auto
 from functools import cached_property, lru_cache
 from typing import TypeAlias
 
-import ml_dtypes
 import numpy as np
+
+from kernlab.numerics.formats import get_format
 
 Results: TypeAlias = np.ndarray | Sequence[np.ndarray] | None
 Meaning: TypeAlias = Callable[..., Results]
 # For each operand as it is written, the bytes in each of its registers; None for what is no register.
 Widths: TypeAlias = Sequence[Sequence[int | None]]
 
-_PACKED = {"f16x2": "u4", "bf16x2": "u4", "s16x2": "u4", "u16x2": "u4", "f32x2": "u8"}
-_PACKED |= {"e4m3x2": "u2", "e5m2x2": "u2", "s4": "u1", "u4": "u1", "b1": "u1"}
-DTYPES = {
-    name: np.dtype(dtype)
-    for name, dtype in {
-        "pred": bool,
-        **{
-            f"{kind}{8 * size}": f"{code}{size}" for kind, code in ("bu", "uu", "si") for size in (1, 2, 4, 8)
-        },
-        "b128": np.complex128,  # Only ever copied, and NumPy has no other number so wide.
-        "f16": np.float16,
-        "bf16": ml_dtypes.bfloat16,
-        "tf32": np.float32,
-        "f32": np.float32,
-        "f64": np.float64,
-        "e4m3": ml_dtypes.float8_e4m3fn,
-        "e5m2": ml_dtypes.float8_e5m2,
-        **_PACKED,
-    }.items()
+TYPES = {
+    "pred": "bool",
+    **{f"{kind}{8 * size}": f"{code}{size}" for kind, code in ("bu", "uu", "si") for size in (1, 2, 4, 8)},
+    "b128": "complex128",  # Only ever copied, and NumPy has no other number so wide.
+    "f16": "float16",
+    "tf32": "float32",
+    "f32": "float32",
+    "f64": "float64",
+    "bf16": "bfloat16",
+    "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
+    # Packed, and so held as bits.
+    "f16x2": "u4",
+    "bf16x2": "u4",
+    "s16x2": "u4",
+    "u16x2": "u4",
+    "f32x2": "u8",
+    "e4m3x2": "u2",
+    "e5m2x2": "u2",
+    "s4": "u1",
+    "u4": "u1",
+    "b1": "u1",
 }
+
+
+class _Dtypes(dict[str, np.dtype]):
+    """Filled as types are met, since those that NumPy lacks take a second to import."""
+
+    def __missing__(self, name: str) -> np.dtype:
+        spelling = TYPES[name]
+        self[name] = get_format(spelling).dtype if "float" in spelling else np.dtype(spelling)
+        return self[name]
+
+
+DTYPES = _Dtypes()
 SIGNED, UNSIGNED, BITS = "s16|s32|s64", "u16|u32|u64", "b16|b32|b64"
 INTEGERS = f"{SIGNED}|{UNSIGNED}"
 ROUNDINGS = "rn|rz|rm|rp"
@@ -97,6 +113,13 @@ class Opcode:
     @cached_property
     def vector_length(self) -> int:
         return int((self.choice("v2|v4|v8") or "v1")[1:])
+
+    @cached_property
+    def is_block_scoped(self) -> bool:
+        """Of a fence or an access. A block is alone in its cluster."""
+        return self.name in ("ld", "st", "atom", "red", "fence", "membar") and bool(
+            self.choice("cta|cluster")
+        )
 
     def choice(self, choices: str) -> str | None:
         """The first of its modifiers that is one of `a|b|c`."""
@@ -167,8 +190,8 @@ def define(
 @lru_cache(maxsize=4096)
 def look_up(text: str) -> tuple[Opcode, Entry | None]:
     name, *parts = _QUALIFIED_SPACE.sub("", text).split(".")
-    types = tuple(part for part in parts if part in DTYPES)
-    opcode = Opcode(text, name, types, tuple(part for part in parts if part not in DTYPES))
+    types = tuple(part for part in parts if part in TYPES)
+    opcode = Opcode(text, name, types, tuple(part for part in parts if part not in TYPES))
     return opcode, next((entry for entry in TABLE.get(name, ()) if entry.accepts(opcode)), None)
 
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-import ml_dtypes  # noqa: F401  # So that NumPy knows the name bfloat16.
 import numpy as np
 
 from kernlab.core.errors import InputError
 from kernlab.display.text import count, join
+from kernlab.numerics.formats import get_format
 from kernlab.ptx.emulator.launch.arrays import Allocations, HostArray, host_array, is_array
 from kernlab.ptx.emulator.launch.signature import Parameter
 from kernlab.ptx.parse.module import round_up
@@ -100,7 +100,7 @@ def _number(parameter: Parameter, number: Any) -> Value:
     # Newer compilers declare floats as plain bits. With no C type, only the argument tells what is meant.
     is_float_as_bits = declared.type.startswith("b") and not (element or is_whole) and size in (2, 4, 8)
     if element and "float" in element:
-        dtype = np.dtype(element)
+        dtype = get_format(element).dtype
     elif isinstance(number, np.generic) and is_float_as_bits and number.itemsize == size:
         dtype = number.dtype
     elif declared.type.startswith("f") or is_float_as_bits:
@@ -122,7 +122,7 @@ def _whole_struct(parameter: Parameter, argument: Any) -> Value:
     if isinstance(argument, np.ndarray) and argument.nbytes == size and not argument.dtype.hasobject:
         return Value(argument.tobytes())
     if parameter.is_vector and isinstance(argument, tuple | list) and all(map(_is_number, argument)):
-        argument = list(np.array(argument).astype(parameter.element))
+        argument = list(np.array(argument).astype(get_format(str(parameter.element)).dtype))
     elif isinstance(argument, complex):
         argument = np.array(argument, np.complex64 if size == 8 else np.complex128)[()]
     value = _struct(name, argument)

@@ -8,15 +8,18 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from kernlab.core.errors import InputError
+from kernlab.hardware.architectures import WARP_SIZE
 from kernlab.hardware.launch import Launch
+from kernlab.ptx.emulator.code.instruction import Instruction
 from kernlab.ptx.emulator.code.layout import sources_of
 from kernlab.ptx.emulator.code.program import Program
 from kernlab.ptx.emulator.engine.scheduler import FRAME_ALIGNMENT, MAX_STACK_BYTES
 from kernlab.ptx.emulator.launch.target import Target
 from kernlab.ptx.emulator.machine.spaces import Buffer
 from kernlab.ptx.emulator.machine.state import Dim3, Plan
+from kernlab.ptx.parse.module import round_up
 
-_MOST_THREADS = 1 << 31  # Shadow memory names a thread in 32 bits.
+_MOST_THREADS = 1 << 31  # Shadow memory names a thread in 31 bits.
 # Blocks in a sample. Loops can be long, and then every block costs the user's time.
 _SAMPLED_THREADS, _SAMPLED_THREADS_WITH_LOOPS, _FEWEST_SAMPLED = 1 << 14, 1 << 10, 4
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
@@ -49,7 +52,7 @@ def plan_launch(
     )
     sampled = max(wanted // threads, _FEWEST_SAMPLED)
     numbers, weights = _sample(blocks, sampled) if sample and blocks > sampled else (range(blocks), None)
-    if len(numbers) * max(threads, 32) > _MOST_THREADS:
+    if len(numbers) * round_up(threads, WARP_SIZE) > _MOST_THREADS:
         raise InputError(
             f"{blocks * threads:,} threads are past the limit of {_MOST_THREADS:,}; use sample=True"
         )
@@ -73,6 +76,8 @@ def plan_launch(
         instructions=max(len(program.instructions), 1),
         basic_blocks=len(program.blocks),
         publishes=program.publishes,
+        has_block_scope=any(each.opcode.is_block_scoped for each in program.instructions),
+        peeks=_peeks(program),
         fusions=program.fusions,
         guesses=frozenset(program.guesses),
         unpolled=_unpolled(program),
@@ -88,15 +93,31 @@ def _unpolled(program: Program) -> frozenset[int]:
     volatile = {
         each for each in program.instructions if "volatile" in each.opcode and "global" not in each.opcode
     }
+    return frozenset() if _polled(program, volatile) else frozenset(each.index for each in volatile)
+
+
+@lru_cache(maxsize=128)
+def _peeks(program: Program) -> frozenset[int]:
+    loads = {
+        each
+        for each in program.instructions
+        if each.opcode.name == "ld" and each.opcode.choice("volatile|cg|cv") and "shared" not in each.opcode
+    }
+    return frozenset(each.index for each in loads - _polled(program, loads)) - program.guesses
+
+
+def _polled(program: Program, accesses: set[Instruction]) -> set[Instruction]:
+    """The loads among `accesses` that may decide whether a loop goes on."""
+    polled = set()
     for block, routine in zip(program.blocks, program.routine_at, strict=True):
-        loaded = {key for each in block.instructions if each in volatile for key in each.defines}
-        if loaded and routine.body.name != program.kernel.name:  # Its caller may be the loop.
-            return frozenset()
-        if loaded and block.loops:
+        loads = {each for each in block.instructions if each in accesses and each.defines}
+        if routine.body.name != program.kernel.name:  # Its caller may be the loop.
+            polled |= loads
+        elif loads and block.loops:
             in_loop = [each for inner in block.loops[0].blocks for each in inner.instructions]
-            if loaded & sources_of({key for each in in_loop if each.labels for key in each.uses}, in_loop):
-                return frozenset()
-    return frozenset(each.index for each in volatile)
+            deciding = sources_of({key for each in in_loop if each.labels for key in each.uses}, in_loop)
+            polled |= {each for each in loads if each.defines & deciding}
+    return polled
 
 
 def _check(program: Program, target: Target, block: Dim3, shared_bytes: int) -> None:

@@ -25,7 +25,7 @@ from kernlab.ptx.emulator.machine.spaces import (
     scatter,
 )
 from kernlab.ptx.emulator.machine.state import COUNTED_SPACES, InFlight, Replan, Site, select
-from kernlab.ptx.emulator.machine.watch import NO_DOUBTS, Written, poisoned, watch
+from kernlab.ptx.emulator.machine.watch import NO_DOUBTS, Written, poisoned, watch, watch_peek
 
 _MAX_BAD_ACCESSES = 2000  # A GPU stops at the first. Going on finds more, but a search may never end.
 _LOCAL_WORD = 4  # Local memory interleaves the threads of a warp word by word.
@@ -39,6 +39,7 @@ class Manner(NamedTuple):
     releases: bool = False
     queue: str | None = None  # Where it is waited for, if it is asynchronous.
     is_counted: bool = True
+    is_block_scoped: bool = False
 
 
 def load(site: Site, manner: Manner, addresses: np.ndarray, size: int, count: int = 1) -> np.ndarray:
@@ -47,12 +48,15 @@ def load(site: Site, manner: Manner, addresses: np.ndarray, size: int, count: in
         constant = peek(site, int(addresses[0, 0]), 0)[: size * count]
         if len(constant) == size * count and addresses[0, 0] % len(constant) == 0:
             return constant.view(f"u{size}").reshape(count, 1, 1)
-    if site.instruction in site.batch.run.plan.guesses:
+    run = site.batch.run
+    if site.instruction in run.plan.guesses:
         manner = manner._replace(is_strong=True)
     result = None
     for space, part, places in _locate(site, manner, addresses, size * count, writes=False):
         values: np.ndarray = np.empty((count, len(places.offsets)), f"u{size}")
         gather(space.words[size], places.offsets, values)
+        if site.instruction in run.plan.peeks and space is run.memory and places.is_watched:
+            watch_peek(site, places)
         if manner.is_strong:
             _pass_on(site, manner, space, places.cells, acquires=True, writes=False)
         doubtful = _watch(site, manner, space, places, 0)
@@ -241,7 +245,7 @@ def _watch(
     if not (places.is_watched and batch.run.is_checking):
         return NO_DOUBTS
     if manner.is_strong and not (space.name == "shared" and site.instruction in batch.run.plan.unpolled):
-        flags |= races.STRONG
+        flags |= races.STRONG | (races.BLOCK_SCOPED if manner.is_block_scoped else 0)
     if manner.queue:
         flags |= races.IN_FLIGHT
         queue = batch.queues[manner.queue]
@@ -252,7 +256,14 @@ def _watch(
 def _pass_on(
     site: Site, manner: Manner, space: Space, cells: np.ndarray, acquires: bool, writes: bool
 ) -> None:
-    run = site.batch.run
-    if run.plan.publishes:
-        released = run.now + 1 if manner.releases and writes else 0
-        pass_on(site.batch.clocks, space.published, cells, acquires, writes, released)
+    batch, run = site.batch, site.batch.run
+    if not (run.plan.publishes or run.plan.assumes_fences):
+        return
+    released = run.now + 1 if writes and (manner.releases or run.plan.assumes_fences) else 0
+    is_global = space is run.memory
+    if is_global and run.plan.has_block_scope:
+        pass_on(
+            batch.clocks, batch.published, batch.published_cells(cells), acquires, writes, released, False
+        )
+    if not (is_global and manner.is_block_scoped):
+        pass_on(batch.clocks, space.published, cells, acquires, writes, released, is_global)

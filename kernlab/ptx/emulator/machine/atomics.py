@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from kernlab.core.jit import jit
+from kernlab.core.jit import helper, inlined, jit
 from kernlab.ptx.emulator.machine.spaces import NOWHERE
 
 # An mbarrier is opaque, so the layout is ours: the phase in bit 0, two counts of arrivals, and one of bytes.
@@ -40,7 +40,7 @@ def values_of(dtype: np.dtype) -> np.ndarray:
         return np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype).astype(np.float32)
 
 
-@jit(_nrt=False)
+@jit
 def update_each(
     data: np.ndarray,
     offsets: np.ndarray,
@@ -100,17 +100,17 @@ def update_each(
     return digest
 
 
-@jit(inline="always")
+@inlined
 def _add_f32(a: int, b: int) -> int:
     return int(np.float32(np.uint32(a).view(np.float32) + np.uint32(b).view(np.float32)).view(np.uint32))
 
 
-@jit(inline="always")
+@inlined
 def _flushed(bits: int) -> int:
     return bits if bits & 0x7F800000 else bits & 0x80000000
 
 
-@jit(_nrt=False)
+@helper
 def _nearest_half(value: float, halves: np.ndarray) -> int:
     """Round to nearest, ties to even. The patterns from 0 up to infinity ascend, so this is a search."""
     if np.isnan(value):
@@ -126,7 +126,7 @@ def _nearest_half(value: float, halves: np.ndarray) -> int:
     return below | (0x8000 if np.signbit(value) else 0)
 
 
-@jit(inline="always")
+@inlined
 def _arrive(barrier: int, arrivals: int, dropped: int) -> int:
     """Above its count, `arrivals` may hold bytes to wait for, in their place in the barrier."""
     expected = (barrier >> MBARRIER_EXPECTED_SHIFT & MBARRIER_COUNT_MASK) - dropped

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernlab.core.jit import jit
+from kernlab.core.jit import helper, inlined, jit
 from kernlab.hardware.architectures import BANK_BYTES, BANKS, SECTOR_BYTES, WARP_SIZE
 from kernlab.ptx.emulator.machine.spaces import NOWHERE
 
@@ -24,7 +24,7 @@ TRAFFIC = np.dtype(
 )
 
 
-@jit(_nrt=False)
+@helper
 def _sorted_distinct(offsets: np.ndarray, unit: int, into: np.ndarray) -> int:
     """Put the distinct `offset // unit` in order. An insertion sort, as lanes mostly ascend already."""
     count = 0
@@ -43,7 +43,7 @@ def _sorted_distinct(offsets: np.ndarray, unit: int, into: np.ndarray) -> int:
     return count
 
 
-@jit(inline="always")
+@inlined
 def _tally(traffic: np.ndarray, weight: int, transactions: int, ideal: int, lanes: np.ndarray) -> None:
     total = traffic[0]
     # Of equally wasteful requests, the one that moves most is shown.
@@ -57,7 +57,7 @@ def _tally(traffic: np.ndarray, weight: int, transactions: int, ideal: int, lane
     total.ideal += weight * ideal
 
 
-@jit(_nrt=False)
+@jit
 def count_sectors(
     traffic: np.ndarray,
     offsets: np.ndarray,
@@ -101,7 +101,7 @@ def count_sectors(
         traffic[0].l2_sectors += weights[block] * (sectors if writes else misses)  # L1 writes through.
 
 
-@jit(_nrt=False)
+@jit
 def count_wavefronts(
     traffic: np.ndarray,
     offsets: np.ndarray,
@@ -144,7 +144,7 @@ def count_wavefronts(
             _tally(traffic, weights[warp // warps], wavefronts, ideal, lanes)
 
 
-@jit(inline="always")
+@inlined
 def _in_pairs(lanes: np.ndarray, distance: int) -> bool:
     """Whether lanes `distance` apart want the same bytes, which lets the hardware serve twice as many."""
     paired = False

@@ -15,6 +15,7 @@ class Cause(Enum):
     DEADLOCK = "no thread can go on"
     SKIPPED_BARRIER = "some threads pass by a barrier"
     TRAP = "a trap or a failed assertion"
+    EARLY_READ = "a volatile read is not ordered after the write that it sees"
     # These give a thread a doubtful value. They are faults only if that value matters.
     RACING_READ = "a read races with a write"
     UNWRITTEN = "a read of unwritten memory"
@@ -41,6 +42,7 @@ class Fault:
     other: Party | None = None
     detail: str = ""
     may_be_meant: bool = False  # Right kernels do the same, in an idiom that cannot be told from it.
+    lacks_fence: bool = False  # It goes away if a fence stands before each atomic and volatile write.
 
     @property
     def key(self) -> "Key":
@@ -56,6 +58,7 @@ class Evidence:
 
     faults: dict[Key, Fault] = field(default_factory=dict)
     suspects: dict[Key, Fault] = field(default_factory=dict)
+    early_reads: dict[Key, Fault] = field(default_factory=dict)
     # By the time of a read and its space, the races that later writes showed it to be in.
     overwritten: dict[tuple[int, str], list[np.ndarray]] = field(default_factory=lambda: defaultdict(list))
     kept_races: int = 0

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernlab.core.jit import jit
+from kernlab.core.jit import helper, inlined, jit
 from kernlab.hardware.architectures import WARP_SIZE
 
 ALL_LANES = 0xFFFFFFFF
@@ -25,12 +25,14 @@ EVENT = np.dtype(
     + [(name, np.int32) for name in ("time", "block_time", "born", "left", "right", "search")],
     align=True,
 )
+# A wide fence is one whose scope is the whole GPU, and not just the block.
+_FENCES = ("fence_time", "wide_fence_time")
 THREAD = np.dtype(
     [("warp_lanes", np.uint32)]
-    + [(name, np.int32) for name in ("warp_time", "fence_time", "known", "last_acquired")]
+    + [(name, np.int32) for name in ("warp_time", *_FENCES, "known", "last_acquired")]
 )
 # `warps_time` is when every warp of the block last met as a whole.
-BLOCK = np.dtype([(name, np.int32) for name in ("time", "warps_time", "fence_time")])
+BLOCK = np.dtype([(name, np.int32) for name in ("time", "warps_time", *_FENCES)])
 # The last search that succeeded started at `root` and ended at `hit`. The next lane mostly asks the same.
 GRAPH = np.dtype([(name, np.int64) for name in ("size", "searches", "root", "hit", "was_full")])
 
@@ -62,7 +64,7 @@ class Clocks(NamedTuple):
         return cls(threads, np.zeros(blocks, BLOCK), *graph, first_block * block_size, block_size)
 
 
-@jit(inline="always")
+@inlined
 def plainly_before(clocks: Clocks, other: int, time: int, block: int, lane: int) -> bool:
     """Whether what thread `other` did at `time` is over for `lane`, by the barriers that they shared."""
     me, block_start = clocks.first + lane, clocks.first + block * clocks.block_size
@@ -79,7 +81,7 @@ def plainly_before(clocks: Clocks, other: int, time: int, block: int, lane: int)
     return met_in_part or time < clocks.blocks[block].warps_time
 
 
-@jit(_nrt=False)
+@helper
 def known_before(clocks: Clocks, other: int, time: int, lane: int) -> bool:
     """The same, by the events that `lane` knows of."""
     root, state, events, stack = clocks.threads[lane].known, clocks.state[0], clocks.events, clocks.stack
@@ -106,7 +108,7 @@ def known_before(clocks: Clocks, other: int, time: int, lane: int) -> bool:
     return False
 
 
-@jit(_nrt=False)
+@helper
 def _add(clocks: Clocks, left: int, right: int, lane: int, lanes: int, time: int, block_time: int) -> int:
     state, events, warp = clocks.state[0], clocks.events, (clocks.first + lane) // WARP_SIZE
     if min(left, right) == EVERYTHING or state.size + 2 >= len(events):
@@ -129,7 +131,7 @@ def _add(clocks: Clocks, left: int, right: int, lane: int, lanes: int, time: int
     return state.size
 
 
-@jit(inline="always")
+@inlined
 def _join(clocks: Clocks, left: int, right: int) -> int:
     if left == NO_EVENT or right in (NO_EVENT, left):
         return left or right
@@ -137,48 +139,44 @@ def _join(clocks: Clocks, left: int, right: int) -> int:
     return _add(clocks, np.int64(left), np.int64(right), nothing, nothing, nothing, nothing)
 
 
-@jit(_nrt=False)
+@jit
 def pass_on(
-    clocks: Clocks, published: np.ndarray, cells: np.ndarray, acquires: bool, writes: bool, released: int
+    clocks: Clocks,
+    published: np.ndarray,
+    cells: np.ndarray,
+    acquires: bool,
+    writes: bool,
+    released: int,
+    is_wide: bool,
 ) -> None:
     """Lane by lane, learn what was published at a cell, and publish there. A negative cell is skipped.
 
     A release publishes all that came before the time `released`. Any other write, with `released` 0,
-    publishes only what came before a fence.
+    publishes only what came before a fence: a wide one, if other blocks can see `published`.
     """
     for lane in range(len(cells)):
         if cells[lane] < 0:
             continue
         mine, block = clocks.threads[lane], clocks.blocks[lane // clocks.block_size]
         event = np.int64(published[cells[lane]])
-        fenced = max(released, block.fence_time)
-        if writes and fenced:
+        own = max(released, mine.wide_fence_time if is_wide else mine.fence_time)
+        fenced = max(released, block.wide_fence_time if is_wide else block.fence_time)
+        # Another thread's fence serves only if the two have met since.
+        if writes and (own or 0 < fenced < max(block.time, block.warps_time, mine.warp_time)):
             known, block_time = np.int64(mine.known), min(block.time, fenced)
-            if min(block.warps_time, fenced) > block_time:
-                event = _add(
-                    clocks, event, known, lane, np.int64(ALL_LANES), min(block.warps_time, fenced), block_time
-                )
-            if min(mine.warp_time, fenced) > block_time:
-                event = _add(
-                    clocks,
-                    event,
-                    known,
-                    lane,
-                    np.int64(mine.warp_lanes),
-                    min(mine.warp_time, fenced),
-                    block_time,
-                )
-            event = _add(
-                clocks, event, known, lane, 1 << lane % WARP_SIZE, max(released, mine.fence_time), block_time
-            )
+            whole_warp = np.int64(ALL_LANES), block.warps_time
+            for lanes, met in (whole_warp, (np.int64(mine.warp_lanes), mine.warp_time)):
+                if min(met, fenced) > block_time:
+                    event = _add(clocks, event, known, lane, lanes, min(met, fenced), block_time)
+            event = _add(clocks, event, known, lane, 1 << lane % WARP_SIZE, own, block_time)
             published[cells[lane]] = event
             if acquires:
                 mine.known = mine.last_acquired = event
-        elif acquires and event != mine.last_acquired:
+        elif acquires and event and event != mine.last_acquired:
             mine.known, mine.last_acquired = _join(clocks, np.int64(mine.known), event), event
 
 
-@jit(_nrt=False)
+@jit
 def share_knowledge(clocks: Clocks, meeting: np.ndarray) -> None:
     """At a block's barrier, every thread learns of the events that any of them knew."""
     for block in range(len(meeting)):
@@ -194,7 +192,7 @@ def share_knowledge(clocks: Clocks, meeting: np.ndarray) -> None:
             threads[at].known = joined
 
 
-@jit(_nrt=False)
+@jit
 def meet_in_warps(clocks: Clocks, members: np.ndarray, now: int) -> None:
     """Each lane meets the lanes of its warp that `members` names; 0 if it takes no part."""
     for start in range(0, len(members), WARP_SIZE):

@@ -1,19 +1,21 @@
 """Shadow memory: who touched each cell, and whether the next access races with them.
 
-Two accesses conflict if one writes and they are not both strong (atomic, volatile, relaxed). They race if
-neither happens before the other, whatever values they happened to see. Slot 0 of a cell holds its last plain
-write, or else its first access. The other two hold accesses since then, from threads that are far apart.
+Two accesses conflict if one writes and they are not both strong (atomic, volatile, relaxed) in a scope
+that holds both threads. They race if neither happens before the other, whatever values they happened to see.
+Slot 0 of a cell holds its last plain write, or else its first access. The other two hold accesses since then,
+from threads that are far apart.
 """
 
 import numpy as np
 
-from kernlab.core.jit import jit
+from kernlab.core.jit import inlined, jit
 from kernlab.hardware.architectures import WARP_SIZE
 from kernlab.ptx.emulator.machine.ordering import Clocks, known_before, plainly_before
 from kernlab.ptx.emulator.machine.spaces import NOWHERE, SLOTS
 
 # A remembered access is one integer: its time, these flags, and its thread's number in the grid.
-THREAD_MASK = (1 << 32) - 1
+THREAD_MASK = (1 << 31) - 1
+BLOCK_SCOPED = 1 << 31  # Strong only toward the threads of its own block.
 WRITE, STRONG = 1 << 32, 1 << 33
 IN_FLIGHT = 1 << 34  # Asynchronous, and not yet waited for: nothing comes after it, even in its own thread.
 REPEATED = 1 << 35  # Several threads wrote this same value, so any of them may read it back.
@@ -24,7 +26,7 @@ MAX_TIME = (1 << 27) - 1
 RACE = np.dtype([(name, np.int64) for name in ("access", "other", "offset", "size", "safe_from", "safe_to")])
 
 
-@jit(_nrt=False)
+@jit
 def check(
     shadow: np.ndarray,
     clocks: Clocks,
@@ -76,13 +78,11 @@ def check(
                 while slot < SLOTS and shadow[slot, cell]:
                     other = shadow[slot, cell]
                     slot += 1
-                    if not (other | stamp) & WRITE or other & stamp & STRONG:
+                    is_near = _is_in_block(other, block_start, clocks.block_size)
+                    is_in_scope = is_near | ((other | stamp) & BLOCK_SCOPED == 0)
+                    if ((other | stamp) & WRITE == 0) | (other & stamp & STRONG != 0) & is_in_scope:
                         continue
-                    thread, time = other & THREAD_MASK, other >> TIME_SHIFT
-                    is_over = not other & IN_FLIGHT and (
-                        plainly_before(clocks, thread, time, block, lane)
-                        or (clocks.threads[lane].known != 0 and known_before(clocks, thread, time, lane))
-                    )
+                    is_over = _is_over(clocks, other, block, lane)
                     is_same_value = is_plain_write and other & WRITE != 0 and changed[lane] & bits == 0
                     if is_same_value and (not is_over or other & REPEATED):
                         access |= REPEATED
@@ -105,7 +105,28 @@ def check(
     return found, unwritten_lane
 
 
-@jit(inline="always")
+@jit
+def unordered_write(shadow: np.ndarray, clocks: Clocks, cells: np.ndarray) -> tuple[int, int]:
+    """A lane whose cell holds a strong write that need not have reached it yet, and that write."""
+    for lane in range(len(cells)):
+        for slot in range(SLOTS if cells[lane] != NOWHERE else 0):
+            other = shadow[slot, cells[lane]]
+            is_strong_write = other & (WRITE | STRONG) == WRITE | STRONG
+            if is_strong_write and not _is_over(clocks, other, lane // clocks.block_size, lane):
+                return lane, other
+    return NOWHERE, 0
+
+
+@inlined
+def _is_over(clocks: Clocks, access: int, block: int, lane: int) -> bool:
+    thread, time = access & THREAD_MASK, access >> TIME_SHIFT
+    return not access & IN_FLIGHT and (
+        plainly_before(clocks, thread, time, block, lane)
+        or (clocks.threads[lane].known != 0 and known_before(clocks, thread, time, lane))
+    )
+
+
+@inlined
 def _safe_readers(clocks: Clocks, read: int, block: int, lane: int) -> tuple[int, int]:
     """The threads that could have made `read` with no race against `lane`: itself, or its warp."""
     me, time, mine = clocks.first + lane, read >> TIME_SHIFT, clocks.threads[lane]
@@ -118,7 +139,7 @@ def _safe_readers(clocks: Clocks, read: int, block: int, lane: int) -> tuple[int
     return me, me + 1
 
 
-@jit(inline="always")
+@inlined
 def _remember(shadow: np.ndarray, cell: int, access: int, clocks: Clocks, block: int, lane: int) -> None:
     """Keep a read or a strong write, in place of the access that is least likely to race with a later one."""
     if access & WRITE and shadow[0, cell] & (WRITE | STRONG) != WRITE:
@@ -140,20 +161,25 @@ def _remember(shadow: np.ndarray, cell: int, access: int, clocks: Clocks, block:
         shadow[2, cell] = access
 
 
-@jit(inline="always")
+@inlined
 def _is_farther(access: int, other: int, origin: int) -> bool:
     """Threads whose numbers differ in higher bits are in other warps or blocks. A tie goes to the later."""
     return (access ^ origin) & THREAD_MASK >= (other ^ origin) & THREAD_MASK
 
 
-@jit(inline="always")
+@inlined
 def _is_settled(access: int, block_start: int, block_size: int, barrier: int) -> bool:
     """Whether a thread of this block made it before the time of the last barrier."""
-    is_ours = np.uint64((access & THREAD_MASK) - block_start) < np.uint64(block_size)
-    return bool(is_ours & (access >> TIME_SHIFT < barrier) & (access & IN_FLIGHT == 0))
+    is_ours = _is_in_block(access, block_start, block_size)
+    return is_ours & (access >> TIME_SHIFT < barrier) & (access & IN_FLIGHT == 0)
 
 
-@jit(_nrt=False)
+@inlined
+def _is_in_block(access: int, block_start: int, block_size: int) -> bool:
+    return bool(np.uint64((access & THREAD_MASK) - block_start) < np.uint64(block_size))
+
+
+@jit
 def land(
     shadow: np.ndarray, cells: np.ndarray, cell_shifts: np.ndarray, size: int, issued: int, now: int
 ) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernlab.core.jit import jit
+from kernlab.core.jit import inlined, jit
 
 # The generic address space. Constant and local addresses are generic ones too, and fit 32 bits.
 FUNCTIONS_START = 0x5000_0000
@@ -145,7 +145,7 @@ class Space:
         return Places(*arrays, size, is_watched), Located(*found)
 
 
-@jit(_nrt=False)
+@jit
 def _locate(
     addresses: np.ndarray,
     mask: np.ndarray,
@@ -210,7 +210,7 @@ def _locate(
     return outside, misaligned, surprised, digest, is_watched
 
 
-@jit(inline="always")
+@inlined
 def _region_of(regions: np.ndarray, address: int, size: int, writes: bool) -> int:
     for at in range(len(regions)):
         if regions[at].start <= address <= regions[at].end - size and not (writes and regions[at].read_only):
@@ -218,7 +218,7 @@ def _region_of(regions: np.ndarray, address: int, size: int, writes: bool) -> in
     return NOWHERE
 
 
-@jit(_nrt=False)
+@jit
 def gather(words: np.ndarray, offsets: np.ndarray, values: np.ndarray) -> None:
     """Fill `values[element, lane]`. A lane that accesses nothing gets 0."""
     shift = _log2(words.itemsize)
@@ -229,7 +229,7 @@ def gather(words: np.ndarray, offsets: np.ndarray, values: np.ndarray) -> None:
             into[lane] = words[np.uint64(is_active * ((offsets[lane] >> shift) + element))] * is_active
 
 
-@jit(_nrt=False)
+@jit
 def scatter(words: np.ndarray, offsets: np.ndarray, values: np.ndarray, changed: np.ndarray) -> int:
     """Write `values[element, lane]`, and give a digest of them. `changed` gets a bit for each byte."""
     shift, digest = _log2(words.itemsize), 0
@@ -247,6 +247,6 @@ def scatter(words: np.ndarray, offsets: np.ndarray, values: np.ndarray, changed:
     return digest
 
 
-@jit(inline="always")
+@inlined
 def _log2(size: int) -> int:
     return (size > 1) + (size > 2) + (size > 4)

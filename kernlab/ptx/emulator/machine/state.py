@@ -15,11 +15,13 @@ from kernlab.ptx.emulator.machine.counters import CACHED_SECTORS, TRAFFIC
 from kernlab.ptx.emulator.machine.evidence import Evidence, Party, Poison
 from kernlab.ptx.emulator.machine.ordering import ALL_LANES, Clocks, Graph, meet_in_warps, share_knowledge
 from kernlab.ptx.emulator.machine.races import MAX_TIME, RACE
-from kernlab.ptx.emulator.machine.spaces import LOCAL_START, Buffer, Places, Space
+from kernlab.ptx.emulator.machine.spaces import LOCAL_START, NOWHERE, Buffer, Places, Space
 
 Dim3: TypeAlias = tuple[int, int, int]
 Registers: TypeAlias = dict[int, np.ndarray]
 COUNTED_SPACES = ("global", "shared", "local")
+# Flags in global memory that one block tells apart. Two that share a place can hide a race, but make none.
+_FLAGS_OF_A_BLOCK = 4093
 
 
 class Fusion(NamedTuple):
@@ -49,6 +51,8 @@ class Plan:
     instructions: int  # How many the program has.
     basic_blocks: int
     publishes: bool  # Whether it has a fence or a release.
+    has_block_scope: bool  # Whether any fence or access is scoped to its block.
+    peeks: frozenset[int]  # Volatile loads of global memory that no loop waits on.
     fusions: Mapping[int, Fusion]
     guesses: frozenset[int]  # Loads that only fetch a first guess for an atomic.
     unpolled: frozenset[int]  # Volatile accesses that, in shared memory, are no part of a flag's protocol.
@@ -56,6 +60,7 @@ class Plan:
     is_triton: bool
     is_sampled: bool = False  # Whether long loops may be cut short, as no result is kept.
     is_unbounded: bool = False  # Whether any address is valid, and nothing is checked.
+    assumes_fences: bool = False  # Whether to act as if a fence stood before each atomic or volatile write.
 
     def with_stack(self, stack_bytes: int) -> "Plan":
         return replace(self, stack_bytes=stack_bytes)
@@ -167,6 +172,16 @@ class Batch:
     @cached_property
     def l1(self) -> np.ndarray:
         return np.zeros((self.shape[0], CACHED_SECTORS), np.int32)
+
+    @cached_property
+    def published(self) -> np.ndarray:
+        """As `Space.published`, for what goes through global memory but is ordered only within a block."""
+        return np.zeros(self.shape[0] * _FLAGS_OF_A_BLOCK, np.int32)
+
+    def published_cells(self, cells: np.ndarray) -> np.ndarray:
+        """For each lane, the place in `published` of its cell of global memory."""
+        blocks = np.arange(len(cells)) // self.shape[1]
+        return np.where(cells == NOWHERE, NOWHERE, blocks * _FLAGS_OF_A_BLOCK + cells % _FLAGS_OF_A_BLOCK)
 
     @property
     def live_blocks(self) -> int:

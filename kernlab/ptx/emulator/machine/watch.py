@@ -60,6 +60,21 @@ def watch(
     return doubtful
 
 
+def watch_peek(site: Site, places: Places) -> None:
+    """Volatile accesses never race. Yet a flag orders them only with a fence, as it does any others."""
+    run, key = site.batch.run, (Cause.EARLY_READ, site.instruction)
+    if run.poison or not run.is_checking or key in run.evidence.early_reads:
+        return
+    lane, write = races.unordered_write(run.memory.shadow, site.batch.clocks, places.cells)
+    if lane != NOWHERE:
+        reader = site.batch.party(site.instruction, lane)
+        writer = Party(run.history[write >> TIME_SHIFT], write & THREAD_MASK, writes=True)
+        place = "global", run.memory.address_at(int(places.offsets[lane])), places.size
+        run.evidence.early_reads[key] = Fault(
+            Cause.EARLY_READ, reader, run.now, *place, writer, may_be_meant=True
+        )
+
+
 def poisoned(site: Site, values: np.ndarray, doubtful: np.ndarray) -> np.ndarray:
     """`values[word, lane]`, with the poison in place of the bytes that `doubtful` marks."""
     assert site.batch.run.poison
