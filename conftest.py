@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -38,6 +39,20 @@ def pytest_ignore_collect(collection_path, config):
     if is_helper and collection_path.is_relative_to(config.rootpath / "tests"):
         return True
     return collection_path.name == "__main__.py" or None
+
+
+def pytest_collection_modifyitems(items):
+    """The tour compiles CUDA, so it needs NVRTC, and its figures vary with NVRTC's version.
+
+    Its words are compared, and its figures are not. The HTML repeats both.
+    """
+    cells = [item for item in items if item.path.name == "01_tour.ipynb"]
+    for cell in cells:
+        cell.add_marker(pytest.mark.skipif(not find_spec("cuda"), reason="the tour needs the cuda extra"))
+    for tour in {cell.parent for cell in cells}:
+        tour.skip_compare += ("text/html",)
+        tour.sanitize_patterns[r" *\d[\d.,]*(e-?\d+)?"] = " N"
+        tour.sanitize_patterns[r" +"] = " "
 
 
 def pytest_runtest_setup(item):
