@@ -4,7 +4,7 @@ import ast
 import doctest
 import importlib.util
 import inspect
-import os
+import shlex
 import subprocess
 import sys
 import types
@@ -16,6 +16,10 @@ import kernlab as kl
 from tests.docs.pages import PAGES, ROOT, blocks
 
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+# Shell functions, so that a page's commands are those of this Python whatever is on PATH.
+PROGRAMS = "".join(
+    f'{name}() {{ {shlex.quote(sys.executable)} -m {name} "$@"; }}\n' for name in ("kernlab", "pytest")
+)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
@@ -35,15 +39,9 @@ def run_doctest(block, page, names):
 
 
 def run_commands(block, page):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     for command, shown in block.commands():
         done = subprocess.run(
-            command,
-            shell=True,
-            env=os.environ | {"PATH": path},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
+            PROGRAMS + command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8"
         )
         if done.returncode or not doctest.OutputChecker().check_output(shown, done.stdout, FLAGS):
             yield f"{page}:{block.line}: `{command}` exited with {done.returncode}, after:\n{done.stdout}"
