@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from kernlab.numerics.arrays import Array, format_of, spaced, take, widen
+from kernlab.numerics.arrays import Array, format_of, namespace_of, on_its_device, spaced, take, widen
 from kernlab.numerics.formats import FORMATS, Format
 from kernlab.numerics.rule import tally as portable
 from kernlab.numerics.rule.elements import Job
@@ -158,9 +158,7 @@ def measure(job: Job, shape: tuple[int, ...], tolerance: Tolerance) -> Measureme
         inf_count=int(sums["out_infs"]),
         ref_nan_count=int(sums["ref_nans"]),
         ref_inf_count=int(sums["ref_infs"]),
-        constant_reference=bool(
-            size > 1 and maxima["ref"] == -maxima["negated_ref"] and (sample == sample[0]).all()
-        ),
+        constant_reference=size > 1 and bool((sample == sample[0]).all()) and _is_constant(job.ref),
         typical=typical,
         bins=np.stack([used, tally.joint[used]]),
         ratio_counts=tally.ratios,
@@ -220,6 +218,11 @@ def transposed(found: Measurement, axes: list[int]) -> Measurement:
 
 def _at(matrix: Array, places: np.ndarray) -> np.ndarray:
     return take(matrix, np.divmod(places, matrix.shape[1]))
+
+
+def _is_constant(matrix: Array) -> bool:
+    with on_its_device(matrix):
+        return bool(namespace_of(matrix).all(matrix == matrix[:1, :1]))
 
 
 def _typical(sample: np.ndarray) -> float:

@@ -181,3 +181,16 @@ def test_narrow_norms_pass_with_a_baseline(width):
         return [each.detach().flip(-1) if flip else each.detach() for each in (y, x.grad)]
 
     kl.assert_close(run(x, flip=True), run(x.double()), baseline=run(x))
+
+
+@pytest.mark.parametrize("shape", [(4, 8, 7, 7), (16, 12, 3, 3), (2, 9, 4, 1, 5, 1)])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_small_channel_of_small_maps_has_its_own_scale(shape, dtype):
+    ref = np.random.default_rng(0).standard_normal(shape)
+    ref[:, 3] *= 1e-3
+    out = ref.copy()
+    out[:, 3] *= 1.05
+    assert kl.compare(ref.astype(dtype), ref)
+    result = kl.compare(out.astype(dtype), ref)
+    assert result.mismatches and {index[1] for index in result.worst.query("not passed")["index"]} == {3}
+    assert (result.error_map(x=0, y=1).max(axis=1) > 1).tolist() == [each == 3 for each in range(shape[1])]

@@ -74,9 +74,7 @@ def assert_agree(got, want, rtol):
     np.testing.assert_array_equal(got.joint[portable.QUOTIENTS :], want.joint[portable.QUOTIENTS :])
     np.testing.assert_allclose(got.cell_peaks, want.cell_peaks, rtol)
     np.testing.assert_allclose(got.worst["ratio"], want.worst["ratio"], rtol)
-    is_tested = got.patterns.any(-1)  # The loops skip the tests of a tile that surely passes them.
-    np.testing.assert_allclose(got.patterns[is_tested], want.patterns[is_tested], 20 * rtol, 20 * rtol)
-    assert not (want.patterns[~is_tested] > 1).any()
+    np.testing.assert_allclose(got.patterns, want.patterns, 20 * rtol, 20 * rtol)
     assert np.abs(got.cell_failures - want.cell_failures).sum() <= 1
     assert np.abs(got.ratios - want.ratios).sum() <= 2 + want.ratios.sum() * rtol
 

@@ -9,7 +9,7 @@ import numpy as np
 from kernlab.numerics.arrays import Array, Namespace, namespace_of, on_its_device, to_numpy
 from kernlab.numerics.rule.elements import POWERS, Job, Judged, joined, judge
 from kernlab.numerics.rule.patterns import Patterns, over_limits, sums_of
-from kernlab.numerics.rule.tiles import Chunk, Tiling, column_axis
+from kernlab.numerics.rule.tiles import Chunk, Tiling, first_column_axis
 
 WORST = 10
 # An octave n spans (2^(n-1), 2^n]. The joint histogram has a row for each octave of the error: 0 for no
@@ -21,7 +21,7 @@ NO_TOLERANCE = 1e100  # An error times this stands for its ratio to a tolerance 
 _MAP_CELLS = (1 << 12, 1 << 14, 1 << 16)  # For one axis, for two, and for more.
 
 _SUMMED = ("error", "out_nans", "out_infs", "ref_nans", "ref_infs")
-_HIGHEST = ("absolute", "relative", "per_binade", "ref", "negated_ref")
+_HIGHEST = ("absolute", "relative", "per_binade")
 SUMS, MAXIMA = (np.dtype([(name, "f8") for name in names]) for names in (_SUMMED, _HIGHEST))
 ELEMENT = np.dtype([("place", "i8"), ("error", "f8"), ("tolerance", "f8"), ("ratio", "f8")])
 
@@ -52,7 +52,7 @@ class Tally(NamedTuple):
 def new_tally(tiling: Tiling, cell_count: int) -> Tally:
     return Tally(
         sums=np.zeros(1, SUMS),
-        maxima=np.array([(0, 0, 0, -math.inf, -math.inf)], MAXIMA),
+        maxima=np.zeros(1, MAXIMA),
         joint=np.zeros(ERRORS * QUOTIENTS, np.int64),
         failed_joint=np.zeros(ERRORS * QUOTIENTS, np.int64),
         ratios=np.zeros(RATIOS, np.int64),
@@ -70,8 +70,11 @@ def cell_lengths_of(shape: tuple[int, ...]) -> tuple[int, ...]:
     """Halve the axis with the most cells until the map is small. Cells then line up with kernels' tiles."""
     lengths, counts = [1] * len(shape), list(shape)
     most = _MAP_CELLS[min(max(sum(length > 1 for length in shape), 1), len(_MAP_CELLS)) - 1]
+    first = first_column_axis(shape)
+    # Columns that come from two axes stay apart, since a cell of them would be no run of columns.
+    halved = range(first + (math.prod(shape[first + 1 :]) == 1))
     while math.prod(counts) > most:
-        longest = counts.index(max(counts))
+        longest = max(halved, key=counts.__getitem__)
         lengths[longest] *= 2
         counts[longest] = math.ceil(shape[longest] / lengths[longest])
     return tuple(lengths)
@@ -82,7 +85,7 @@ def cell_counts_of(shape: tuple[int, ...]) -> list[int]:
 
 
 def cells_of(shape: tuple[int, ...]) -> Cells:
-    lengths, counts, last = cell_lengths_of(shape), cell_counts_of(shape), column_axis(shape)
+    lengths, counts, last = cell_lengths_of(shape), cell_counts_of(shape), first_column_axis(shape)
     of_row = np.zeros(1, np.int32)
     for axis in range(last):
         along = np.arange(shape[axis], dtype=np.int32) // lengths[axis] * math.prod(counts[axis + 1 :])
@@ -116,8 +119,7 @@ def _add(xp: Namespace, judged: Judged, tiling: Tiling, chunk: Chunk, cells: Cel
     special = [test(each) for each in (judged.out, judged.ref) for test in (xp.isnan, xp.isinf)]
     sums = [xp.sum(xp.astype(each, xp.float64)) for each in (error, *special)]
     relative = xp.where(size > 0, error / size, 0.0)
-    ref = judged.finite_ref
-    maxima = [xp.max(each) for each in (error, relative, error / judged.binade, ref, -ref)]
+    maxima = [xp.max(each) for each in (error, relative, error / judged.binade)]
     tally.sums.view(float)[:] += to_numpy(xp.stack(sums))
     tally.maxima.view(float)[:] = np.maximum(tally.maxima.view(float), to_numpy(xp.stack(maxima)))
 

@@ -16,7 +16,7 @@ _CHUNK = 1 << 20  # Elements in one round of array operations. Their temporaries
 
 
 class Tiling(NamedTuple):
-    """The last axis that is longer than 1 gives the columns, and the axes before it give the rows.
+    """The axes from `first_column_axis` on give the columns, and those before it give the rows.
 
     The last tile along an axis moves back until it fits, and so overlaps the one before it.
     """
@@ -76,15 +76,22 @@ def _side(length: int, longest: int) -> int:
     return min(length, math.ceil(even / BLOCK) * BLOCK)
 
 
-def column_axis(shape: tuple[int, ...]) -> int:
-    """-1 for a scalar."""
-    return max((axis for axis, length in enumerate(shape) if length > 1), default=len(shape) - 1)
+def first_column_axis(shape: tuple[int, ...]) -> int:
+    """Usually the last axis that is longer than 1.
+
+    Where a small map such as 7 × 7 has many like it, it is one row, so that each has a scale of its own.
+    """
+    long_axes = [axis for axis, length in enumerate(shape) if length > 1]
+    if len(long_axes) > 2:
+        first = long_axes[-2]
+        if max(shape[first:]) < LINE <= min(math.prod(shape[:first]), math.prod(shape[first:])):
+            return first
+    return max(long_axes, default=0)
 
 
 @lru_cache(maxsize=1024)
 def tiling_of(shape: tuple[int, ...]) -> Tiling:
-    size = math.prod(shape)
-    columns = shape[column_axis(shape)] if shape else 1
+    size, columns = math.prod(shape), math.prod(shape[first_column_axis(shape) :])
     rows = size // columns
     widest = _SHORT_WIDTH if rows < LINE and size <= _SHORT_VECTOR else TILE_WIDTH
     height, width = _side(rows, TILE_HEIGHT), _side(columns, widest)
@@ -93,9 +100,8 @@ def tiling_of(shape: tuple[int, ...]) -> Tiling:
 
 def box_of(shape: tuple[int, ...], rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """For each axis of `shape`, the start and stop of the indices in some rows and columns of its matrix."""
-    axis = column_axis(shape)
-    box = np.tile(np.array([0, 1], np.int64), (len(shape), 1))
-    if shape and len(rows):
-        indices = (*np.unravel_index(rows, (1, *shape[:axis]))[1:], columns)
-        box[: axis + 1] = [(each.min(), each.max() + 1) for each in indices]
-    return box
+    axis = first_column_axis(shape)
+    if not (shape and len(rows)):
+        return np.tile(np.array([0, 1], np.int64), (len(shape), 1))
+    indices = (*np.unravel_index(rows, (1, *shape[:axis]))[1:], *np.unravel_index(columns, shape[axis:]))
+    return np.array([(each.min(), each.max() + 1) for each in indices], np.int64)

@@ -17,22 +17,15 @@ from kernlab.numerics.rule.elements import Job
 from kernlab.numerics.rule.limits import Rule
 from kernlab.numerics.rule.tally import Cells, Tally, keep_worst, new_tally
 from kernlab.numerics.rule.tiles import Tiling
-from kernlab.numerics.scan.judging import Kept, Scratch, judge_tiles, new_scratch
+from kernlab.numerics.scan.judging import judge_tiles
+from kernlab.numerics.scan.records import COPIES, TASK, new_row, rule_record, scratch
 from kernlab.numerics.scan.sources import Sources, readable, source_of
-from kernlab.numerics.scan.tallying import new_row, tally_tiles
+from kernlab.numerics.scan.tallying import tally_tiles
 
 T = TypeVar("T")
 
 _MOST_THREADS = 8  # Memory is the limit by then.
-_TASK = 1 << 17  # Elements that a thread takes at once: several times what it costs to wake one.
-_own = threading.local()
-
-
-def _scratch(real: type) -> Scratch:
-    """The calling thread's. Fresh memory would cost more than a small comparison."""
-    if real.__name__ not in vars(_own):
-        setattr(_own, real.__name__, new_scratch(real))
-    return getattr(_own, real.__name__)
+_NOT_KEPT = np.empty((0, 0))
 
 
 @cache
@@ -43,7 +36,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def _share_out(tiling: Tiling, work: Callable[[Iterator[tuple[int, int]]], T]) -> list[T]:
     """Call `work` on each thread. All draw their ranges of tiles from one iterator."""
-    tiles, step = tiling.down * tiling.across, max(1, _TASK // (tiling.height * tiling.width))
+    tiles, step = tiling.down * tiling.across, max(1, TASK // (tiling.height * tiling.width))
     ranges = [(first, min(first + step, tiles)) for first in range(0, tiles, step)]
     tasks = iter(ranges)
     if len(ranges) == 1:
@@ -63,13 +56,12 @@ def _share_out(tiling: Tiling, work: Callable[[Iterator[tuple[int, int]]], T]) -
 
 def screen(sources: Sources, tiling: Tiling, rule: Rule, real: type) -> bool:
     """Whether the output surely passes, worked out in the type `real`. False may be a near miss."""
-
-    nothing = Kept(np.empty((0, 0)), np.empty(0, real))
+    record = rule_record(rule)
 
     def passes(first: int, stop: int) -> bool:
-        return judge_tiles(sources, tiling, first, stop, rule, _scratch(real), nothing)
+        return judge_tiles(sources, tiling, first, stop, record, scratch(real), _NOT_KEPT)
 
-    if tiling.rows * tiling.columns <= _TASK:
+    if tiling.rows * tiling.columns <= TASK:
         return passes(0, tiling.down * tiling.across)
     return all(_share_out(tiling, lambda tasks: all(itertools.starmap(passes, tasks))))
 
@@ -79,18 +71,21 @@ def scan(job: Job, cells: Cells, tally: Tally) -> None:
     arrays = [None if each is None else readable(each) for each in (job.out, job.ref, job.terms, job.noise)]
     sources = Sources(*map(source_of, arrays))
     real = np.float64 if job.rule.automatic and job.rule.ceiling > FORMATS["float32"].highest else np.float32
-    caller = threading.get_ident()
+    rule, caller = rule_record(job.rule), threading.get_ident()
+    patterns = tally.patterns.reshape(-1, tally.patterns.shape[-1])
 
     def work(tasks: Iterator[tuple[int, int]]) -> Tally:
-        own, row = tally, new_row()
-        kept = Kept(tally.patterns.reshape(-1, tally.patterns.shape[-1]), np.empty(_TASK, real))
+        own, buffers, row = tally, scratch(real), new_row()
         if threading.get_ident() != caller:  # Threads share the tables in which no entry is read back.
             shared = {name: getattr(tally, name) for name in ("failed_rows", "failed_columns")}
             own = new_tally(job.tiling, len(tally.cell_peaks))._replace(**shared)
-        for first, stop in tasks:
+        for task in tasks:
             if job.rule.automatic:
-                judge_tiles(sources, job.tiling, first, stop, job.rule, _scratch(real), kept)
-            tally_tiles(sources, job.tiling, first, stop, job.rule, kept.tolerances, row, cells, own)
+                judge_tiles(sources, job.tiling, *task, rule, buffers, patterns)
+            tally_tiles(
+                sources.out, sources.ref, job.tiling, *task, rule, buffers["tolerances"], row, cells, own
+            )
+        own.ratios[:] += row["ratio_counts"].reshape(-1, COPIES).sum(1)
         return own
 
     _, *others = _share_out(job.tiling, work)

@@ -5,19 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernlab.numerics.rule import scale
-from kernlab.numerics.rule.limits import Rule
+from kernlab.numerics.rule import limits, scale
 from kernlab.numerics.rule.tiles import LINE
-from kernlab.numerics.scan.machine import inlined, inner, larger, pasted, reducing, smaller
-
-
-class Lines(NamedTuple):
-    """For each row, or each column. `level` holds the sum of the sizes until it is known."""
-
-    level: np.ndarray
-    counts: np.ndarray
-    positives: np.ndarray
-    largest: np.ndarray
+from kernlab.numerics.scan.machine import inlined, inner, larger, reducing, smaller
+from kernlab.numerics.scan.records import Record
 
 
 @inner
@@ -36,7 +27,7 @@ def _without_outliers(values: np.ndarray, first: int, step: int, length: int, we
 
 
 @inlined
-def _has_outliers(lines: Lines, at: int) -> bool:
+def _has_outliers(lines: Record, at: int) -> bool:
     return (
         smaller(lines.counts[at] / scale.GROUPS, float(scale.HANDFUL)) * lines.largest[at] > lines.level[at]
     )
@@ -51,7 +42,7 @@ class _Range(NamedTuple):
 
 
 @reducing
-def _ordinary_range(refs: np.ndarray, rule: Rule) -> _Range:
+def _ordinary_range(refs: np.ndarray, rule: Record) -> _Range:
     real = refs.dtype.type
     zero, ceiling, filler = real(0), real(rule.ceiling), real(scale.FILLER)
     highest = zero
@@ -62,41 +53,35 @@ def _ordinary_range(refs: np.ndarray, rule: Rule) -> _Range:
 
 
 @reducing
-def _measure_row(refs: np.ndarray, values: np.ndarray, counted: _Range, rows: Lines, row: int) -> None:
+def _measure_row(refs: np.ndarray, values: np.ndarray, counted: _Range, rows: Record, row: int) -> None:
     """Copy the values that count, and sum them up."""
-    zero, one = refs.dtype.type(0), refs.dtype.type(1)
-    total = count = positives = largest = zero
+    zero = total = largest = refs.dtype.type(0)
+    count = positives = np.int32(0)
     for at in range(len(refs)):
         ref = refs[at]
         counts = (ref > counted.lowest) & (ref < counted.highest) & (abs(ref) >= counted.floor)
         value = values[at] = ref if counts else zero
-        total += abs(value)
-        count += one if counts else zero
-        positives += one if value > zero else zero
-        largest = larger(largest, abs(value))
-    rows.level[row], rows.counts[row], rows.positives[row], rows.largest[row] = (
-        total,
-        count,
-        positives,
-        largest,
-    )
+        total, largest = total + abs(value), larger(largest, abs(value))
+        count, positives = np.int32(count + counts), np.int32(positives + (value > zero))
+    rows.level[row], rows.largest[row] = total, largest
+    rows.counts[row], rows.positives[row] = count, positives
 
 
 @reducing
-def _add_to_columns(values: np.ndarray, weight: float, columns: Lines) -> None:
+def _add_to_columns(values: np.ndarray, weight: float, columns: Record) -> None:
     zero, one = values.dtype.type(0), values.dtype.type(1)
-    for at in range(len(values)):
-        share = abs(values[at]) * weight
-        columns.level[at] += share
-        columns.largest[at] = larger(columns.largest[at], share)
+    level, counts, positives, largest = columns.level, columns.counts, columns.positives, columns.largest
     for at in range(len(values)):
         value = values[at]
-        columns.counts[at] += one if value != zero else zero
-        columns.positives[at] += one if value > zero else zero
+        share = abs(value) * weight
+        level[at] += share
+        largest[at] = larger(largest[at], share)
+        counts[at] += one if value != zero else zero
+        positives[at] += one if value > zero else zero
 
 
 @inner
-def _typical(rows: Lines, count: int, usual: float) -> float:
+def _typical(rows: Record, count: int, usual: float) -> float:
     total = weights = 0.0
     for row in range(count):
         if rows.level[row] > 0:
@@ -107,7 +92,7 @@ def _typical(rows: Lines, count: int, usual: float) -> float:
 
 
 @inner
-def _trust(lines: Lines, count: int, typical: float) -> None:
+def _trust(lines: Record, count: int, typical: float) -> None:
     for at in range(count):
         level, values = lines.level[at], lines.counts[at]
         borrows = (
@@ -121,7 +106,7 @@ def _trust(lines: Lines, count: int, typical: float) -> None:
 
 @inner
 def _level_rows(
-    refs: np.ndarray, values: np.ndarray, length: int, counted: _Range, usual: float, rows: Lines
+    refs: np.ndarray, values: np.ndarray, length: int, counted: _Range, usual: float, rows: Record
 ) -> None:
     count = len(refs) // length
     for row in range(count):
@@ -134,15 +119,14 @@ def _level_rows(
     _trust(rows, count, _typical(rows, count, usual))
 
 
-@pasted
-def _level_columns(values: np.ndarray, width: int, rows: Lines, columns: Lines) -> float:
+@inner
+def _level_columns(values: np.ndarray, width: int, rows: Record, columns: Record) -> float:
     """Return the highest level."""
     height, highest = len(values) // width, 0.0
-    weights = rows.largest  # Its own contents are no longer needed.
+    weights = rows.largest[:height]  # Its own contents are no longer needed.
     for column in range(width):
-        columns.level[column] = columns.counts[column] = columns.positives[column] = columns.largest[
-            column
-        ] = 0
+        columns.level[column] = columns.largest[column] = 0
+        columns.counts[column] = columns.positives[column] = 0
     for row in range(height):
         weights[row] = 1 / rows.level[row] if rows.level[row] > 0 else 1
         _add_to_columns(values[row * width : (row + 1) * width], weights[row], columns)
@@ -155,36 +139,36 @@ def _level_columns(values: np.ndarray, width: int, rows: Lines, columns: Lines) 
     return highest
 
 
-@pasted
-def local_scale(
-    refs: np.ndarray,
-    scales: np.ndarray,
-    spare: np.ndarray,
-    width: int,
-    rule: Rule,
-    rows: Lines,
-    columns: Lines,
-) -> None:
-    """Fill in `scales`. Like `refs` and `spare`, it holds the tile row after row."""
-    height, real = len(refs) // width, refs.dtype.type
-    length = len(refs) if width < LINE else width
-    _level_rows(refs, scales, length, _ordinary_range(refs, rule), rule.usual, rows)
+@inner
+def local_scale(scales: np.ndarray, width: int, rule: Record, scratch: Record) -> None:
+    """Fill in `scales`, for the references in `scratch`."""
+    refs, spare, rows, columns = (
+        scratch.refs[: len(scales)],
+        scratch.spare[: len(scales)],
+        scratch.rows,
+        scratch.columns,
+    )
+    height, real, by_column = len(refs) // width, refs.dtype.type, columns.level
+    _level_rows(
+        refs, scales, len(refs) if width < LINE else width, _ordinary_range(refs, rule), rule.usual, rows
+    )
     for row in range(height if width < LINE else 0):
         rows.level[row] = rows.level[0]
     if height < LINE:
-        for row in range(height):
-            into, level = scales[row * width :], rows.level[row]
-            for column in range(width):
-                into[column] = level
-        return
-    if _level_columns(scales, width, rows, columns) > scale.UNEVEN and width >= LINE:
+        for column in range(width):
+            by_column[column] = 1
+    elif _level_columns(scales, width, rows, columns) > scale.UNEVEN and width >= LINE:
         for row in range(height):
             shares, values = spare[row * width :], scales[row * width :]
             for column in range(width):
-                shares[column] = values[column] / larger(columns.level[column], real(rule.floor))
+                shares[column] = values[column] / larger(by_column[column], real(rule.floor))
         anything = _Range(real(-math.inf), real(math.inf), real(rule.floor))
-        _level_rows(spare[: len(refs)], scales, width, anything, rule.usual, rows)
+        _level_rows(spare, scales, width, anything, rule.usual, rows)
     for row in range(height):
-        into, level = scales[row * width :], rows.level[row]
+        into, by_row = scales[row * width :], rows.level[row]
         for column in range(width):
-            into[column] = level * columns.level[column]
+            into[column] = by_row * by_column[column]
+    for at in range(len(refs) if rule.few else 0):
+        scales[at] = smaller(
+            scales[at], larger(limits.OWN_SCALE * abs(refs[at]), limits.LEAST_SCALE * scales[at])
+        )

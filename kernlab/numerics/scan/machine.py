@@ -16,14 +16,18 @@ from kernlab.core.jit import jit
 from kernlab.numerics.scan.sources import BFLOAT16, FLOAT16, FLOAT32, Source
 
 # These loops allocate nothing, and counting references to their arrays would cost more than they do.
-_BARE: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-entry = jit(_nrt=False, no_cfunc_wrapper=True)
+_BARE: dict[str, Any] = {
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+}
+entry = jit(_nrt=False, no_cfunc_wrapper=True, no_rewrites=True)
 inner = jit(**_BARE)
 inlined = jit(**_BARE, forceinline=True)
-# Numba optimises a function again with each caller. One that mostly calls others is pasted into its own.
-pasted = jit(**_BARE, inline="always")
 # Sums and maxima vectorise only if they may be reordered, and meet no NaN.
 reducing = jit(**_BARE, fastmath={"reassoc", "nnan", "nsz", "contract"})
+summing = jit(**_BARE, fastmath={"reassoc"})  # For a sum that may meet a NaN.
 
 
 @intrinsic
