@@ -172,3 +172,51 @@ def test_a_small_update_is_judged_by_its_own_size(dtype, rate, in_place):
 def test_a_mask_s_filler_hides_no_live_value():
     options = {"candidate": lambda x: np.where(x > 1, np.float32(-1.0000001e9), np.float32(0))}
     assert verdict(lambda x: np.where(x > 1, np.float32(-1e9), x), X, **options) == "FAIL"
+
+
+def test_an_output_must_not_be_a_view_where_the_reference_returns_a_copy():
+    found = row(lambda x: x.T.copy(), X, candidate=lambda x: x.T)
+    assert found.verdict == "FAIL" and "output shares memory with input.0" in found.reason
+    assert verify(lambda x: x.T, X, candidate=np.transpose) and verify(
+        np.transpose, X, candidate=lambda x: x.T.copy()
+    )
+
+
+def test_a_later_call_must_not_overwrite_an_output():
+    def into(buffer):
+        return lambda x: np.tanh(x, out=buffer)
+
+    found = row(np.tanh, X, candidate=into(np.empty_like(X)))
+    assert found.verdict == "FAIL" and "a later call overwrites it" in found.reason
+    assert verify(into(np.empty_like(X)), X, candidate=into(np.empty_like(X)))
+    assert verify(lambda x: (x + 1, np.eye(3)), X, candidate=lambda x, kept=np.eye(3): (x + 1, kept))  # noqa: B008
+
+
+def test_a_layer_may_reuse_its_memory_unless_the_model_returns_it():
+    ops, buffer = types.SimpleNamespace(first=np.sin, last=np.tanh), np.empty_like(X)
+
+    def swapped(reusing):
+        names = {"first": None, "last": None} | {reusing: buffer}
+        replace = {f"ops.{name}": lambda f, out=out: lambda x: f(x, out=out) for name, out in names.items()}
+        return verify(lambda x: ops.last(ops.first(x)), X, replace=replace)
+
+    assert swapped("first") and swapped("last").kernels.verdict.tolist() == ["PASS", "FAIL"]
+
+
+def test_a_norm_of_width_1_is_rightly_zero():
+    def norm(x, weight, bias):
+        return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * weight + bias
+
+    inputs = X[:, :1], np.ones(1, np.float32), np.zeros(1, np.float32)
+    assert verdict(norm, inputs, candidate=lambda x, weight, bias: 0 * x + bias) == "PASS"
+    assert verdict(norm, inputs, candidate=lambda x, weight, bias: 0 * x) == "FAIL"
+
+
+def test_a_norm_is_no_update_of_an_input_that_it_happens_to_lie_near():
+    def norm(x, error=0.0):
+        wide = x.astype(np.float32)
+        return (wide / np.sqrt(np.square(wide).mean(-1, keepdims=True)) * (1 + error)).astype(x.dtype)
+
+    x, errors = (norm(X) * 1.02).astype(ml_dtypes.bfloat16), np.zeros((40, 1))
+    errors[7] = 0.007  # Three roundings of the row's factor.
+    assert verify(norm, x, candidate=lambda x: norm(x, errors))

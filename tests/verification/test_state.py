@@ -14,7 +14,7 @@ from tests.verification.checking import RIGHT, X, row, verdict, verify
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])
-@pytest.mark.parametrize("at", [0, 5, 14, 40])
+@pytest.mark.parametrize("at", [0, 5, 14, 60])
 def test_the_model_is_restored_whatever_happens(error, at):
     model, calls = toy.ResidualMlp(), itertools.count()
     model.blocks = blocks = tuple(model.blocks)

@@ -2,8 +2,10 @@
 
 import copy
 import inspect
+import math
 import sys
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +15,12 @@ from kernlab.verification.runner.arrays import (
     assign,
     clone,
     computed,
+    is_dense,
     is_tensor,
     is_writable,
     on_host,
     strides_of,
+    with_values,
 )
 from kernlab.verification.runner.graph import ALIASES, SCALARS, Node, is_array, is_module, is_optimizer, nodes
 
@@ -39,6 +43,10 @@ def _is_data(node: Node) -> bool:
 
 def named_parts(value: object, name: str) -> Iterator[tuple[LeafPath, object]]:
     """Everything in a nested value, containers too, by its path."""
+    return ((path, node.value) for path, node in _named_nodes(value, name))
+
+
+def _named_nodes(value: object, name: str) -> Iterator[tuple[LeafPath, Node]]:
     taken = set()
     for node in nodes(value, visits=ALIASES, enter=_is_data):
         text = f"{name}.{node.path}" if node.path else name
@@ -47,7 +55,7 @@ def named_parts(value: object, name: str) -> Iterator[tuple[LeafPath, object]]:
         taken.add(text)
         path = LeafPath(text)
         path.keys = tuple(each.slot.key for each in (node, *node.ancestors()))
-        yield path, node.value
+        yield path, node
 
 
 def leaves(value: object, name: str) -> dict[LeafPath, object]:
@@ -132,6 +140,34 @@ class Arguments(NamedTuple):
         """The modules and optimizers, which both sides share."""
         parts = named_parts(self._by_key(), "input")
         return {name: part for name, part in parts if is_module(part) or is_optimizer(part)}
+
+    def numbers(self) -> dict[str, object]:
+        """The numbers, and the arrays that hold only one."""
+        return {
+            name: part
+            for name, part in named_parts(self._by_key(), "input")
+            if isinstance(part, Real) or (is_array(part) and is_dense(part) and math.prod(part.shape) == 1)
+        }
+
+    def named_like(self, words: Sequence[str], function: Callable[..., object]) -> set[str]:
+        """The arrays that have one of `words` in their path, or in the name of the function's parameter."""
+        parameters = parameters_of(function.forward if is_module(function) else function) or []
+        called = {f"input.{at}": each.name for at, each in enumerate(parameters)}
+        return {
+            name for name in self.arrays() if any(word in called.get(name, name).lower() for word in words)
+        }
+
+    def with_number(self, name: str, number: float) -> "Arguments":
+        """A copy with another value for one of `numbers`, in the same type."""
+        old = self.numbers()[name]
+        if is_array(old):
+            return self.copy({name: with_values(old, np.full(tuple(old.shape), number))})
+        by_key = self.copy()._by_key()
+        node = next(node for path, node in _named_nodes(by_key, "input") if path == name)
+        node.slot.put(type(node.value)(number) if isinstance(old, np.floating) else number)
+        return Arguments(
+            tuple(by_key[at] for at in range(len(self.args))), {k: by_key[k] for k in self.kwargs}
+        )
 
     def copy(self, changed: Mapping[str, Array] | None = None) -> "Arguments":
         """A deep copy, with `changed` in place of the arrays so named. An array given twice stays one."""

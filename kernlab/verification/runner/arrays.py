@@ -1,7 +1,10 @@
 """Reading, writing and copying NumPy arrays, CuPy arrays and torch tensors alike."""
 
 import sys
-from typing import TYPE_CHECKING, TypeAlias, TypeGuard
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -51,6 +54,31 @@ def strides_of(array: Array) -> tuple[int, ...]:
 def overlaps(array: Array) -> bool:
     """Whether elements share memory, as after `expand` or `broadcast_to`."""
     return any(step == 0 and length > 1 for length, step in zip(array.shape, strides_of(array), strict=True))
+
+
+class Span(NamedTuple):
+    """The addresses between an array's first and last byte. Host and device share one address space."""
+
+    start: int
+    stop: int
+
+    def meets(self, other: "Span") -> bool:
+        return max(self.start, other.start) < min(self.stop, other.stop)
+
+
+def span_of(array: Array) -> Span:
+    """Empty for an array that has no plain memory of its own to point to."""
+    if not is_dense(array) or 0 in array.shape:
+        return Span(0, 0)
+    if is_tensor(array):
+        if type(array) not in (sys.modules["torch"].Tensor, sys.modules["torch.nn"].Parameter):
+            return Span(0, 0)
+        address, strides = array.data_ptr(), [step * array.itemsize for step in array.stride()]
+    else:
+        address, strides = array.data.ptr if is_cupy(array) else array.ctypes.data, list(array.strides)
+    reaches = [(length - 1) * step for length, step in zip(array.shape, strides, strict=True)]
+    below, above = sum(min(each, 0) for each in reaches), sum(max(each, 0) for each in reaches)
+    return Span(address + below, address + above + array.itemsize)
 
 
 def is_writable(array: Array) -> bool:
@@ -104,6 +132,14 @@ def mean_size(values: np.ndarray) -> float:
 def difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         return real(first) - real(second)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Inputs that the user did not choose may overflow, and that is no news to them."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield
 
 
 def same(first: object, second: object) -> bool:

@@ -1,18 +1,12 @@
 """The inputs that a check runs: the user's own, then stronger ones."""
 
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import NamedTuple
-
-import numpy as np
 
 from kernlab.core.errors import InputError
-from kernlab.display.text import join
 from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.arguments import Arguments
-from kernlab.verification.runner.arrays import difference, is_numeric, mean_size, real, same, sample
+from kernlab.verification.runner.arrays import difference, is_numeric, mean_size, quietly, same, sample
 from kernlab.verification.runner.observation import Inputs, Observation
 from kernlab.verification.runner.oracle import Oracle
 from kernlab.verification.runner.session import Autograd, Case, Session
@@ -22,36 +16,14 @@ from kernlab.verification.runner.variations import Variations
 _MOVED = 0.03  # An output that moves by less than this share may have moved only by rounding.
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Inputs that the user did not choose may overflow, and that is no news to them."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        yield
-
-
-class NotFinite(NamedTuple):
-    name: str
-    kind: str
-
-
-def not_finite(seen: Observation) -> set[NotFinite]:
-    """Which arrays hold a NaN, and which an infinity."""
-    found = set()
-    for name, values in seen.values.items():
-        if is_numeric(values) and not format_of(values).exact and not np.isfinite(wide := real(values)).all():
-            found |= {NotFinite(name, test.__name__) for test in (np.isnan, np.isinf) if test(wide).any()}
-    return found
-
-
 def oracle_in_domain(session: Session, case: Case, usual: Observation) -> Oracle | None:
     """None if the reference refuses `case`, or gives a NaN or an infinity where `usual` has none."""
     try:
         oracle = session.oracle(case)
     except InputError:
         return None
-    found = not_finite(oracle.want)
-    return None if found and found - not_finite(usual) else oracle
+    found = oracle.want.not_finite()
+    return None if found and found - usual.not_finite() else oracle
 
 
 def first_oracle_or_none(session: Session, case: Case) -> Oracle | None:
@@ -61,11 +33,12 @@ def first_oracle_or_none(session: Session, case: Case) -> Oracle | None:
         return None
 
 
-def run_cases(trial: Trial, make: Callable[[int], Arguments], seeds: Iterable[int]) -> int:
+def run_cases(
+    trial: Trial, variations: Variations, make: Callable[[int], Arguments], seeds: Iterable[int]
+) -> int:
     """Go on from the first case until one fails. Returns how many of `seeds` were run."""
     session, first = trial.session, trial.first
     assert first is not None
-    variations = Variations(first.case.inputs.arguments, session.subject.reference)
     other: Arguments | None = None  # Inputs on which the reference gives another answer.
     done = 0
     for seed in seeds:
@@ -76,28 +49,23 @@ def run_cases(trial: Trial, make: Callable[[int], Arguments], seeds: Iterable[in
         if other is None and _has_moved(checked, first):
             other = case.inputs.arguments
     with quietly():
-        for about, vary in (
-            ("with other values", variations.other_values),
-            ("shuffled", variations.shuffled),
-        ):
-            if other is None and not trial.failed:
-                varied = _run_added(trial, vary(0), f"on inputs {about}", refill=True)
-                if varied and _has_moved(varied, first):
-                    other = varied.case.inputs.arguments
+        for about, vary in {
+            "with other values": variations.other_values,
+            "shuffled": variations.shuffled,
+        }.items():
+            if other is None and (added := added_case(trial, vary(0), f"on inputs {about}", refill=True)):
+                varied = trial.run(*added)
+                other = varied.case.inputs.arguments if _has_moved(varied, first) else None
     _repeat(trial)
     with quietly():
-        if not trial.failed:
-            _run_added(trial, variations.other_values_but_the_first(), "with other values in later inputs")
-        if session.stateful and not trial.failed:
-            earlier = first.case.inputs.arguments
-            _run_added(trial, other or earlier, "on the second of two calls", earlier=earlier)
-        if session.settings.edges:
-            _run_alternatives(trial, variations.both_signs(), "with both signs in {}")
-            _run_alternatives(trial, variations.without_constants(), "with {} no longer constant")
-            outputs = list(filter(is_numeric, first.oracle.want.outputs.values()))
-            for about, arguments in variations.one_sign(outputs):
-                if not trial.failed:
-                    _run_added(trial, arguments, f"with only {about}", edge=True)
+        if added := added_case(
+            trial, variations.other_values_but_the_first(), "with other values in later inputs"
+        ):
+            trial.run(*added)
+        earlier = first.case.inputs.arguments
+        about = "on the second of two calls"
+        if session.stateful and (added := added_case(trial, other or earlier, about, earlier=earlier)):
+            trial.run(*added)
     return done
 
 
@@ -109,7 +77,7 @@ def _repeat(trial: Trial) -> None:
         trial.repeat("when run again")
 
 
-def _run_added(
+def added_case(
     trial: Trial,
     arguments: Arguments | None,
     about: str,
@@ -117,26 +85,14 @@ def _run_added(
     edge: bool = False,
     refill: bool = False,
     earlier: Arguments | None = None,
-) -> Checked | None:
+) -> tuple[Case, Oracle] | None:
     """None if there is nothing to run, or it lies outside the reference's domain."""
-    if arguments is None or trial.first is None:
+    if arguments is None or trial.first is None or trial.failed:
         return None
     inputs = Inputs(arguments, trial.first.case.inputs.rng)
     case = Case(inputs, about, added=True, edge=edge, refill=refill, earlier=earlier)
     oracle = oracle_in_domain(trial.session, case, trial.first.oracle.want)
-    return trial.run(case, oracle) if oracle else None
-
-
-def _run_alternatives(
-    trial: Trial, changes: Iterable[tuple[list[str], Arguments | None]], about: str
-) -> None:
-    """The first change is to all inputs at once. The others are run only if the reference refuses it."""
-    if trial.failed:
-        return
-    for at, (names, arguments) in enumerate(changes):
-        checked = _run_added(trial, arguments, about.format(join(names, 3)), edge=True)
-        if trial.failed or (checked and at == 0):
-            return
+    return (case, oracle) if oracle else None
 
 
 def _has_moved(checked: Checked, first: Checked) -> bool:

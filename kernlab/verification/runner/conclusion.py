@@ -120,6 +120,8 @@ def _each_alone(together: Trial) -> dict[Substitution, Trial]:
         return {}
     alone = {kernel: Trial(together.session, [kernel]) for kernel in working}
     for trial in alone.values():
+        if together.reuses_memory and together.first:  # That takes two calls to show.
+            trial.run(together.first.case, together.first.oracle)
         trial.run(checked.case, checked.oracle)
         trial.repeat("when run again")
     return alone

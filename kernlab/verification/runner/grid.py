@@ -8,18 +8,18 @@ from numbers import Integral
 from typing import NamedTuple, TypeAlias
 
 from kernlab.core.errors import InputError
-from kernlab.numerics.arrays import format_of
 from kernlab.numerics.formats import find_format
 from kernlab.verification.runner.arguments import Arguments, parameters_of
-from kernlab.verification.runner.arrays import is_dense
-from kernlab.verification.runner.cases import NotFinite, first_oracle_or_none, not_finite, quietly
+from kernlab.verification.runner.arrays import quietly
+from kernlab.verification.runner.cases import first_oracle_or_none
 from kernlab.verification.runner.check import check
 from kernlab.verification.runner.conclusion import conclude
 from kernlab.verification.runner.judge import ALL_ZEROS
-from kernlab.verification.runner.observation import Inputs
+from kernlab.verification.runner.magnitudes import SMALL_SIZES, large_sizes
+from kernlab.verification.runner.observation import Inputs, NotFinite
 from kernlab.verification.runner.session import Case, Session
 from kernlab.verification.runner.trial import Trial
-from kernlab.verification.runner.variations import LARGE, LARGE_IN_FLOAT64, SMALL, Variations
+from kernlab.verification.runner.variations import Variations
 from kernlab.verification.tables import (
     ERROR,
     FAIL,
@@ -116,11 +116,11 @@ class Grid:
     def _run_given(self, cell: _Cell) -> None:
         trial = Trial(self._session, self._session.kernels)
         try:
-            run = check(trial, partial(self._arguments, cell), self._session.settings.seeds)
+            run = check(trial, partial(self._arguments, cell), self._session.settings.seeds, in_grid=True)
         except InputError as error:
             raise InputError(f"for {_described(cell)}, {error}") from error
         if trial.first:
-            self._usual |= not_finite(trial.first.oracle.want)
+            self._usual |= trial.first.oracle.want.not_finite()
         self._add(run, cell, None)
 
     def _add(self, run: Run, cell: _Cell, edge: str | None) -> None:
@@ -145,7 +145,7 @@ class Grid:
         session, case = self._session, Case(inputs, about, edge=True)
         with quietly():
             oracle = first_oracle_or_none(session, case)
-            if oracle is None or not_finite(oracle.want) - self._usual:
+            if oracle is None or oracle.want.not_finite() - self._usual:
                 return None
             trial = Trial(session, session.kernels)
             trial.run(case, oracle)
@@ -162,16 +162,10 @@ class Grid:
         if inputs is None:
             return
         variations = Variations(inputs.arguments, self._session.subject.reference)
-        bits = [
-            format_of(each).bits
-            for each in inputs.arguments.arrays().values()
-            if is_dense(each) and format_of(each).kind == "float"
-        ]
-        large = LARGE_IN_FLOAT64 if bits[:1] == [64] else LARGE
         edges: dict[str, Iterable[Arguments | None]] = {
             STRIDED: [variations.strided()],
-            LARGE_VALUES: map(variations.scaled, large),
-            SMALL_VALUES: map(variations.scaled, SMALL),
+            LARGE_VALUES: map(variations.scaled, large_sizes(variations)),
+            SMALL_VALUES: map(variations.scaled, SMALL_SIZES),
         }
         for edge, choices in edges.items():  # Each takes the most extreme that the reference can.
             for arguments in filter(None, choices):

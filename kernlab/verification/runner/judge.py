@@ -19,9 +19,7 @@ from kernlab.verification.runner.settings import Settings
 from kernlab.verification.tables import FAIL, INCONCLUSIVE, PASS
 
 ALL_ZEROS = "the reference's output is all zeros, NaN or infinite, which proves nothing"
-_SUSPECT_ERROR = (
-    300  # Steps' errors. Rounding rarely adds up to more, so see whether the reference is steady.
-)
+_SUSPECT_ERROR = 300  # Steps' errors. Rounding rarely adds up to more, so the reference may be unsteady.
 _LIKE_OTHER_DRAWS = (0.4, 4)  # The candidate is about as far off as the reference with other random numbers.
 _NEGLIGIBLE_GRADIENT = 0.02  # Of the largest gradient of a call.
 
@@ -143,7 +141,7 @@ def _conclude(
     judgement.comparable = doubt is None
     if worst is None:
         doubt = doubt or "the reference returns no array or number to compare"
-    elif not any(_has_content(pair.ref) for pair in judgement.pairs):
+    elif not any(_has_content(pair.ref, zeros_count=oracle.has_width_1) for pair in judgement.pairs):
         doubt = doubt or ALL_ZEROS
     else:
         doubt = doubt or next(
@@ -182,12 +180,12 @@ def _incomparable(
     return None
 
 
-def _has_content(ref: np.ndarray) -> bool:
+def _has_content(ref: np.ndarray, zeros_count: bool) -> bool:
     if format_of(ref).exact:
         return True
     for pick in (sample, real):  # A sample nearly always settles it.
         values = pick(ref)
-        if (np.isfinite(values) & ((values != 0) | (ref.size == 1))).any():
+        if (np.isfinite(values) & ((values != 0) | (zeros_count or ref.size == 1))).any():
             return True
     return False
 

@@ -9,19 +9,22 @@ from functools import partial
 from typing import NamedTuple
 
 from kernlab.verification.runner.arguments import Arguments, named_parts
-from kernlab.verification.runner.arrays import assign, is_numeric, on_host, same, unversioned
+from kernlab.verification.runner.arrays import assign, is_numeric, on_host, quietly, same, unversioned
 from kernlab.verification.runner.gradients import Backward, grad_enabled, requires_grad
 from kernlab.verification.runner.graph import is_array
 from kernlab.verification.runner.judge import Judgement, judge
+from kernlab.verification.runner.magnitudes import magnifications
 from kernlab.verification.runner.memory import poisoned
 from kernlab.verification.runner.observation import Call, Inputs, Observation
 from kernlab.verification.runner.oracle import Oracle
 from kernlab.verification.runner.pairs import Pair
+from kernlab.verification.runner.parts import path_kind
 from kernlab.verification.runner.perturbation import Perturbation
 from kernlab.verification.runner.rng import RngState
 from kernlab.verification.runner.session import Session
 from kernlab.verification.runner.state import SavedArray, Snapshot, arrays_of
-from kernlab.verification.runner.swap import Handler, Site, call_original, call_replacement, describe
+from kernlab.verification.runner.swap import Handler, Site, call_original, call_replacement, describe, entry
+from kernlab.verification.runner.variations import Variations
 from kernlab.verification.tables import ERROR, FAIL, INCONCLUSIVE, PASS
 
 
@@ -96,6 +99,7 @@ class LayerChecks:
         self.worst: dict[str, LayerPair] = {}  # By kernel: its first wrong call, or its nearest miss.
         self.notes: dict[str, str] = {}
         self._unchecked: Handler | None = None
+        self._first_calls: dict[object, tuple[Site, Inputs]] = {}  # One for each kind of call.
 
     def __call__(self, site: Site, arguments: Arguments) -> object:
         if self._unchecked:
@@ -111,7 +115,7 @@ class LayerChecks:
             return call_replacement(site, arguments)
         advanced = original.snapshot()
         try:
-            got = self._differentiate(site, original, oracle) if original.backward else None
+            got = self._observe_aside(site, original, oracle) if original.backward else None
             call = Call(inputs, arguments)
             seen = self._observe(site, call, original, oracle)
         except Exception as error:
@@ -123,12 +127,54 @@ class LayerChecks:
         try:
             if self._mend:
                 _mend(call.result, oracle.want)
-            else:
-                self._judge(site, got or seen, original, oracle)
+                return call.result
+            self._judge(site, got or seen, original, oracle)
         finally:
             left.restore(thorough=True)
             seen.rng.restore()
+        # Of many layers that are alike, one may hold another kernel, which rounds otherwise.
+        kind = site.kernel, path_kind(site.path), type(site.original), not self.tallies[site].max_error
+        self._first_calls.setdefault(kind, (site, inputs))
         return call.result
+
+    def magnify(self, overflow: bool) -> str | None:
+        """Repeat the first call of each kind on larger values. If one is wrong, say which values those were.
+
+        With `overflow`, they also become so large that an exponential would overflow.
+        """
+        for site, inputs in self._first_calls.values():
+            try:
+                with quietly():
+                    about = self._magnify(site, inputs, overflow)
+            except Exception as error:
+                if not self._session.device_failed():
+                    continue  # Either side may refuse what the model never gives it.
+                self._record(site, Judgement(ERROR, f"it raised {describe(error)}"))
+                about = "larger values in an input"
+            if about:
+                return f"with {about} of a layer"
+        return None
+
+    def _magnify(self, site: Site, given: Inputs, overflow: bool) -> str | None:
+        session, settings = self._session, self._session.settings
+
+        def original_on(arguments: Arguments) -> tuple[_Original, Oracle]:
+            inputs = Inputs(arguments, given.rng)
+            original = _Original(session, site, inputs, None)
+            with self._aside(call_original):
+                return original, Oracle(original, inputs, settings.precision)
+
+        variations = Variations(given.arguments, entry(site.original))
+        for magnified in magnifications(variations, lambda each: original_on(each)[1].want, overflow):
+            original, oracle = original_on(magnified.arguments)
+            got = self._observe_aside(site, original, oracle)
+            if magnified.counts(got, oracle.want):
+                with self._aside(call_original):
+                    judgement = judge(got, oracle, settings, whole=False, patient=True)
+                if judgement.verdict == FAIL:
+                    self._record(site, judgement)
+                    return magnified.about
+        return None
 
     def _backward(self, site: Site, arguments: Arguments) -> Backward | None:
         """None unless the model is being differentiated here."""
@@ -167,8 +213,8 @@ class LayerChecks:
         self._session.timer.synchronize()  # Or a GPU's error would surface in the next part.
         return result
 
-    def _differentiate(self, site: Site, original: _Original, oracle: Oracle) -> Observation:
-        """A call of its own, since the backward pass of the model's call can run only once, and later."""
+    def _observe_aside(self, site: Site, original: _Original, oracle: Oracle) -> Observation:
+        """A call that is no part of the model's run, whose own backward pass can run only once, and later."""
         session = self._session
         own = Snapshot({"": site.replacement}, skip=session.model.ids) if session.stateful else Snapshot()
         with self._aside(call_replacement):

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.arguments import Arguments, LeafPath, leaves, named_parts
-from kernlab.verification.runner.arrays import Array, is_numeric, on_host, same
+from kernlab.verification.runner.arrays import Array, Span, is_numeric, on_host, real, same, span_of
 from kernlab.verification.runner.counterparts import Counterparts
-from kernlab.verification.runner.gradients import Backward, gradient_name
+from kernlab.verification.runner.gradients import Backward, gradient_name, is_gradient
 from kernlab.verification.runner.graph import ABSENT, is_array
 from kernlab.verification.runner.rng import RngState
 from kernlab.verification.runner.state import SavedArray, SavedGradient
@@ -30,6 +31,11 @@ class Inputs:
         return self.arguments.leaves()
 
 
+class NotFinite(NamedTuple):
+    name: str
+    kind: str  # NaN or Inf.
+
+
 @dataclass(eq=False)
 class Observation:
     """Host copies of what a call did, each by its name."""
@@ -39,6 +45,8 @@ class Observation:
     rng: RngState  # Where it left the generators.
     in_place: bool  # It overwrote one input, and returned that.
     arrays: list[Array]  # The outputs themselves. While they live, no kernel is given their memory.
+    spans: dict[LeafPath, Span]  # Where the outputs lie, but for the views.
+    views: dict[LeafPath, str]  # The outputs that lie in an input's memory, and that input.
     gradients: dict[str, np.ndarray | None] = field(default_factory=dict)
     state: dict[str, np.ndarray | None] = field(default_factory=dict)  # Buffers, weights and `.grad` written.
     saved: dict[str, SavedArray | SavedGradient] = field(default_factory=dict)  # What those held before.
@@ -48,6 +56,13 @@ class Observation:
     @property
     def values(self) -> dict[str, object]:
         return {**dict(self.outputs.items()), **self.inputs, **self.state, **self.gradients}
+
+    @property
+    def results(self) -> dict[str, np.ndarray]:
+        """The arrays of the forward pass."""
+        return {
+            name: each for name, each in self.values.items() if is_numeric(each) and not is_gradient(name)
+        }
 
     @property
     def has_gradients(self) -> bool:
@@ -60,6 +75,29 @@ class Observation:
         mine, theirs = self.values, other.values
         return [
             name for name in {**mine, **theirs} if not same(mine.get(name, ABSENT), theirs.get(name, ABSENT))
+        ]
+
+    def not_finite(self) -> set[NotFinite]:
+        """Which arrays hold a NaN, and which an infinity."""
+        found = set()
+        for name, values in self.values.items():
+            if (
+                is_numeric(values)
+                and not format_of(values).exact
+                and not np.isfinite(wide := real(values)).all()
+            ):
+                tests = {"NaN": np.isnan, "Inf": np.isinf}
+                found |= {NotFinite(name, kind) for kind, test in tests.items() if test(wide).any()}
+        return found
+
+    def overwrites(self, earlier: "Observation") -> list[LeafPath]:
+        """The outputs of an earlier call whose memory this call has returned with other values."""
+        return [
+            name
+            for name, span in earlier.spans.items()
+            if name in self.spans
+            and span.meets(self.spans[name])
+            and not same(earlier.outputs[name], self.outputs[name])
         ]
 
     def add_state(self, written: Iterable[SavedArray | SavedGradient], owner: str) -> None:
@@ -92,6 +130,7 @@ class Call:
     def __init__(self, inputs: Inputs, arguments: Arguments, backward: Backward | None = None) -> None:
         self._inputs, self._backward = inputs, backward
         self.arguments, self._tracked = backward.track(arguments) if backward else (arguments, {})
+        self.arrays = self.arguments.arrays()  # As they are passed: the call may replace those in a cache.
         self.result: object = None
         self._gradients: Mapping[str, Array | None] = {}
 
@@ -116,8 +155,20 @@ class Call:
         outputs = {name: _copy(value) for name, value in leaves(self.result, "output").items()}
         changed = self._changed_inputs()
         in_place = len(changed) == 1 and is_array(self.result) and same(*outputs.values(), *changed.values())
-        arrays = [part for _, part in named_parts(self.result, "output") if is_array(part)]
-        return Observation(outputs, changed, self._inputs.rng.now(), in_place, arrays, self.gradients())
+        arrays = {name: part for name, part in named_parts(self.result, "output") if is_array(part)}
+        spans = {name: span_of(array) for name, array in arrays.items()}
+        passed = {name: span_of(array) for name, array in self.arrays.items()}
+        views = {
+            name: given
+            for given, taken in passed.items()
+            for name, span in spans.items()
+            if span.meets(taken)
+        }
+        spans = {name: span for name, span in spans.items() if name not in views}
+        rng = self._inputs.rng.now()
+        return Observation(
+            outputs, changed, rng, in_place, [*arrays.values()], spans, views, self.gradients()
+        )
 
     def observe(self, function: Callable[[Arguments], object]) -> Observation:
         """Both passes. Outputs are copied between them, as a backward kernel may reuse their memory."""

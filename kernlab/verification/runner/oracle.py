@@ -20,8 +20,10 @@ from kernlab.verification.runner.arrays import (
     is_tensor,
     mean_size,
     on_host,
+    quietly,
     real,
     sample,
+    with_values,
 )
 from kernlab.verification.runner.gradients import is_gradient
 from kernlab.verification.runner.observation import Inputs, Observation
@@ -70,6 +72,7 @@ class Oracle:
         self._reference, self.inputs, self.precision = reference, inputs, precision
         self.baselines: dict[str, list[np.ndarray]] = {}
         self._done: set[tuple[str, str]] = set()  # Which kind of run has been made for which name.
+        self._following: dict[tuple[str, str], bool] = {}  # By the names of a result and of an input.
         self.want = self.run_again()
 
     def run_again(self, inputs: Inputs | None = None) -> Observation:
@@ -92,6 +95,11 @@ class Oracle:
     def input_size(self) -> float:
         """The typical size of the float inputs, and at most 1."""
         return min(1.0, max((mean_size(sample(each)) for each in self._rounded_inputs.values()), default=0.0))
+
+    @property
+    def has_width_1(self) -> bool:
+        """Whether the first float input's rows have one element each, so that a norm of them is 0."""
+        return any(each.shape[-1:] == (1,) for each in list(self._rounded_inputs.values())[:1])
 
     def working_format(self, out: np.ndarray, ref: np.ndarray) -> Format:
         """The coarsest type that is fair. A result need not be more precise than the first input."""
@@ -122,7 +130,25 @@ class Oracle:
         roundings = _LEAST_UPDATE_IN_32_BITS if format_of(ref).bits >= 32 else _LEAST_UPDATE_IN_16_BITS
         least = 0.0 if name in self.want.inputs else roundings * format_of(ref).unit
         shares = {each: _update_share(ref, start) for each, start in self._rounded_inputs.items()}
-        return next((each for each, share in shares.items() if least < share < _SMALL_UPDATE), "")
+        near = (each for each, share in shares.items() if least < share < _SMALL_UPDATE)
+        return next((each for each in near if self._follows(name, each)), "")
+
+    def _follows(self, name: str, input_name: str) -> bool:
+        """Whether a result stays near an input that is doubled. A norm is near its input only by chance."""
+        if (name, input_name) not in self._following:
+            arguments = self.inputs.arguments
+            with quietly():
+                array = with_values(
+                    arguments.arrays()[input_name], 2 * real(self._rounded_inputs[input_name])
+                )
+                run = partial(
+                    self._reference.observe, arguments.copy({input_name: array}), None, nullcontext()
+                )
+                result = self._arrays([name], run).get(name)
+            share = math.inf if result is None else _update_share(result, on_host(array))
+            # If the reference refuses that input or overflows, nothing speaks against an update.
+            self._following[name, input_name] = not 2 * _SMALL_UPDATE < share < math.inf
+        return self._following[name, input_name]
 
     def _arrays(self, names: Collection[str], run: Callable[[], Observation]) -> dict[str, np.ndarray]:
         """The arrays of another run that can be set beside those of the first."""

@@ -14,7 +14,7 @@ from kernlab.numerics.noise import Baselines
 from kernlab.numerics.result import Comparison, compare
 from kernlab.verification.runner.arrays import difference, mean_size, same
 from kernlab.verification.runner.gradients import is_gradient
-from kernlab.verification.runner.oracle import WEAK, Oracle, as_rows, row_errors
+from kernlab.verification.runner.oracle import CANCELLED, WEAK, Oracle, as_rows, row_errors
 from kernlab.verification.runner.perturbation import working_unit
 from kernlab.verification.runner.settings import Settings
 
@@ -190,7 +190,7 @@ def _sources_of_noise(
 ) -> Iterator[Callable[[list[str]], object]]:
     """From the cheapest to the dearest."""
     yield partial(oracle.add_perturbed_runs, runs=1)
-    if not patient and all(pair.ratio > _HOPELESS and pair.relative_error > pair.unit for pair in wrong()):
+    if not patient and all(_is_hopeless(pair, oracle) for pair in wrong()):
         return
     # Where a 16-bit activation saturates, its gradient is exactly 0 however its inputs are moved.
     if any(is_gradient(pair.name) and pair.unit >= FORMATS["float16"].unit for pair in wrong()):
@@ -204,6 +204,12 @@ def _sources_of_noise(
     yield partial(oracle.add_near_ties, runs=8)
     if oracle.add_near_ties([pair.name for pair in wrong()], runs=8):
         yield partial(oracle.add_near_ties, runs=32)
+
+
+def _is_hopeless(pair: Pair, oracle: Oracle) -> bool:
+    """Where terms cancel, the reference may be all rounding error, and only float64 shows that."""
+    is_cancelled = max(pair.size, pair.mean_error) < CANCELLED * oracle.input_size
+    return pair.ratio > _HOPELESS and pair.relative_error > pair.unit and not is_cancelled
 
 
 def _judged(name: str, out: np.ndarray, ref: np.ndarray, oracle: Oracle) -> Pair:

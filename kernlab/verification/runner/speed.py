@@ -6,7 +6,7 @@ once the clock has stopped. So nothing is gained by a cache, or by work that is 
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -15,8 +15,8 @@ import numpy as np
 from kernlab.core.timing import Clock, Job, Timing, measure, speedup
 from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.arguments import Arguments, finished
-from kernlab.verification.runner.arrays import Array, difference, is_numeric, real
-from kernlab.verification.runner.cases import oracle_in_domain, quietly
+from kernlab.verification.runner.arrays import Array, difference, is_numeric, quietly, real
+from kernlab.verification.runner.cases import oracle_in_domain
 from kernlab.verification.runner.observation import Call, Inputs, Observation
 from kernlab.verification.runner.parts import Substitution
 from kernlab.verification.runner.perturbation import working_unit
@@ -28,9 +28,7 @@ from kernlab.verification.runner.variations import Variations
 _USUAL_BUDGET_S = 0.5
 _MOST_SAMPLES = 10_000
 _SHORT_MS = 1.0  # The checks between samples leave caches cold and a GPU idle, which shows in a shorter call.
-_USUAL_ERRORS = (
-    4  # A timed call whose errors are within this many times those that passed is not judged anew.
-)
+_USUAL_ERRORS = 4  # A timed call with errors within this many times those that passed is not judged anew.
 _WHILE_TIMED = "while it was timed"
 
 
@@ -66,19 +64,16 @@ class Stopwatch:
 class Benchmark:
     """Times the model of a trial on inputs like those of its first case. A wrong call fails the trial."""
 
-    def __init__(self, trial: Trial, first: Checked) -> None:
+    def __init__(self, trial: Trial, first: Checked, variations: Variations) -> None:
         self._trial, self._session, self._first = trial, trial.session, first
         self._checking = not trial.failed
-        self._variations = Variations(first.case.inputs.arguments, trial.session.subject.reference)
         self._backward = self._session.backward(first.case)
         self._draws = itertools.count(1)
         self._cases: list[Case | None] = []  # By turn. Those that are over are dropped.
         self._seen: dict[int, dict[int, Observation]] = {}  # By turn, then by side.
         self._sides = 0
-        self._vary = next((each for each in self._ways_to_vary() if self._in_domain(each(0))), None)
-
-    def _ways_to_vary(self) -> tuple[Callable[[int], Arguments | None], ...]:
-        return self._variations.other_values, self._variations.shuffled
+        ways_to_vary = variations.other_values, variations.shuffled
+        self._vary = next((each for each in ways_to_vary if self._in_domain(each(0))), None)
 
     def _in_domain(self, arguments: Arguments | None) -> bool:
         if arguments is None:

@@ -1,8 +1,8 @@
 """Contexts that come between a reference and each torch function that it calls."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
 from kernlab.numerics.formats import Format
@@ -78,3 +78,17 @@ def checking_on_host() -> AbstractContextManager[object]:
         return function(*args, **kwargs)
 
     return _intercepting(intercept)
+
+
+@contextmanager
+def writing_in_order() -> Iterator[None]:
+    """Where two writes of a scatter meet, the last one wins. Otherwise that is left to a race of threads."""
+    torch = sys.modules.get("torch")
+    if torch is None or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)

@@ -62,7 +62,7 @@ class Trial:
         self.output = Judgement(PASS)  # On the model's output: the gravest so far.
         self.calls: dict[Site, int] = {}  # The most in one run of the model.
         self.deterministic: bool | None = None
-        self.changes_inputs = self.has_gradients = False
+        self.changes_inputs = self.has_gradients = self.reuses_memory = False
         self.first: Checked | None = None
         self.failure: Checked | None = None  # The first case that failed.
         self.notes: list[str] = []
@@ -73,6 +73,11 @@ class Trial:
         return self.output.verdict in (FAIL, ERROR) or any(
             each.failed for each in self.layers.tallies.values()
         )
+
+    @property
+    def raised(self) -> bool:
+        verdicts = [self.output.verdict, *(each.verdict for each in self.layers.tallies.values())]
+        return ERROR in verdicts or any(kernel.raised for kernel in self.kernels)
 
     def run(self, case: Case, oracle: Oracle) -> Checked:
         """One case, with every layer checked. The first also sees that all weights are untouched."""
@@ -103,6 +108,18 @@ class Trial:
                 return
         self.add(case, oracle, got)
 
+    def magnify_layers(self) -> None:
+        """Call each kind of replacement once more, on larger values than the model gives it."""
+        if self.first is None or self.failed:
+            return
+        self.session.reset()
+        with self.session.running(self.sites, self.layers):
+            about = self.layers.magnify(overflow=True)
+        if about:
+            self.failure = self.first._replace(
+                case=dataclasses.replace(self.first.case, about=about, edge=True)
+            )
+
     def add(
         self, case: Case, oracle: Oracle, got: Observation | Exception, layers_checked: bool = False
     ) -> Checked:
@@ -125,6 +142,8 @@ class Trial:
         elif patched := sorted(self.session.patched):
             judgement.verdict = FAIL
             judgement.reason = f"it replaces {join(patched, 3)}, which the reference may use (now undone)"
+        elif judgement.verdict != FAIL and (sharing := self._shared_memory(checked)):
+            judgement.verdict, judgement.reason, self.reuses_memory = FAIL, sharing, True
         return self._record(checked)
 
     def _observe(
@@ -140,6 +159,24 @@ class Trial:
         if not (first and first.got and worst and worst.wrong) or checked.oracle is first.oracle:
             return False
         return worst.name in first.got.outputs and same(worst.out, first.got.values[worst.name])
+
+    def _shared_memory(self, checked: Checked) -> str | None:
+        """How an output can change behind the caller's back, if the reference's cannot."""
+        got, want, first = checked.got, checked.oracle.want, self.first
+        if got is None or checked.case.edge:  # At an edge such as size 1, a view is a fair short cut.
+            return None
+        copies = {name.keys for name in want.spans}
+        for name, given in got.views.items():
+            if name.keys in copies and given not in want.inputs:
+                return f"{name} shares memory with {given}, where the reference returns a copy"
+        if first and first.got:
+            reused = {name.keys for name in want.overwrites(first.oracle.want)}
+            for name in got.overwrites(first.got):
+                if name.keys in copies - reused:
+                    return (
+                        f"it reuses the memory of {name}, so that a later call overwrites it; return a copy"
+                    )
+        return None
 
     def _spoilt(self, got: Observation, oracle: Oracle) -> list[str]:
         """The model's arrays that only the optimised side writes to."""
@@ -248,8 +285,15 @@ class Trial:
                 session.observe(checked.case, checked.oracle, list(sites), checks)
             except Exception:  # A compiled candidate may not take stand-ins.
                 return None
-        wrong = ((site, each) for site, each in checks.tallies.items() if each.verdict == FAIL)
-        return next((DifferingTwin(sites[site], each.reason) for site, each in wrong), None)
+        about = None
+        if session.settings.edges and not self.failed and not any(t.failed for t in checks.tallies.values()):
+            session.reset()
+            with session.running(list(sites), checks):
+                about = checks.magnify(overflow=False)
+        for site, tally in checks.tallies.items():
+            if tally.verdict == FAIL:
+                return DifferingTwin(sites[site], f"{about}, {tally.reason}" if about else tally.reason)
+        return None
 
     def noise_hides(self, twin: Site, checked: Checked) -> bool:
         """Whether the reference passes with this layer of the candidate's. If not, others make up for it."""

@@ -1,13 +1,17 @@
 """Making inputs stronger than the user's own, without breaking what a kernel may rightly count on."""
 
 import enum
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kernlab.numerics.arrays import format_of
-from kernlab.verification.runner.arguments import Arguments, parameters_of
+from kernlab.numerics.formats import Format
+from kernlab.numerics.rule.scale import FILLER
+from kernlab.verification.runner.arguments import Arguments
 from kernlab.verification.runner.arrays import (
     Array,
     is_dense,
@@ -19,15 +23,13 @@ from kernlab.verification.runner.arrays import (
     strided,
     with_values,
 )
-from kernlab.verification.runner.graph import is_module
 from kernlab.verification.runner.state import SavedArray
 
 _SHRINK = (0.8, 0.9)  # Values shrink by such a factor, so that their sums change too.
 _FEW = 8  # Fewer values than this are sorted, or alike, by chance.
 _NORMALISED = 0.02  # Rows whose sums or norms are this near to 1, in any type.
 _CORRELATED = 0.5  # Neighbours in a table of sines or in a picture; chance gives less from 64 values on.
-# Mean sizes. At the first of the large ones `exp` overflows in float32, and a square in float16.
-LARGE, LARGE_IN_FLOAT64, SMALL = (2.0**7, 2.0**4), (2.0**10, 2.0**4), (2.0**-12, 2.0**-6)
+_PADDED = 4  # One in this many places of a mask that hid nothing becomes padding.
 
 
 class _Kind(enum.Enum):
@@ -47,24 +49,34 @@ class _Input(NamedTuple):
     kind: _Kind
 
 
+class Scalable(NamedTuple):
+    """An input whose magnitude can be changed. Its sizes leave out the fillers of masked places."""
+
+    name: str
+    format: Format
+    mean_size: float
+    largest: float
+    has_both_signs: bool
+
+
 class Variations:
     """Other inputs like `arguments`. Each method returns None if there is nothing of its kind to change."""
 
     def __init__(self, arguments: Arguments, reference: Callable[..., object]) -> None:
-        self._arguments = arguments
-        masks = _masks(arguments, reference)
+        self.arguments = arguments
+        self.masks = arguments.named_like(["mask"], reference)
         self._inputs: dict[str, _Input] = {}
         for name, array in arguments.arrays().items():
             if is_dense(array) and 0 not in array.shape and not format_of(array).dtype.names:
                 values = on_host(array)
                 if values.shape == tuple(array.shape):  # Not so for two numbers packed into a byte.
                     self._inputs[name] = _Input(
-                        array, values, _Kind.FIXED if name in masks else _kind_of(values)
+                        array, values, _Kind.FIXED if name in self.masks else _kind_of(values)
                     )
 
     def _changed(self, values: Mapping[str, np.ndarray]) -> Arguments | None:
         arrays = {name: with_values(self._inputs[name].array, each) for name, each in values.items()}
-        return self._arguments.copy(arrays) if arrays else None
+        return self.arguments.copy(arrays) if arrays else None
 
     def _of_kind(self, *kinds: _Kind) -> dict[str, np.ndarray]:
         return {name: each.values for name, each in self._inputs.items() if each.kind in kinds}
@@ -146,28 +158,49 @@ class Variations:
         for name in changed if len(changed) > 1 else ():
             yield [name], self._changed({name: changed[name]})
 
-    def scaled(self, size: float) -> Arguments | None:
-        """With the first random float input multiplied by a power of two, to about this mean size."""
-        for name, values in self._of_kind(_Kind.RANDOM, _Kind.PATTERNED, _Kind.SORTED).items():
-            if format_of(values).kind == "float" and (own := mean_size(values)):
-                scaled = real(values) * 2.0 ** round(np.log2(size / own))
-                return (
-                    self._changed({name: scaled})
-                    if np.abs(scaled).max() <= format_of(values).highest
-                    else None
-                )
+    def with_padding(self) -> Iterator[tuple[str, Arguments | None]]:
+        """Each mask that holds one value, and so may hide nothing, with the other value at its rows' ends."""
+        for name, (_, values, _) in self._inputs.items():
+            format = format_of(values)
+            if (name in self.masks or format.kind == "bool") and values.ndim and values.shape[-1] >= _PADDED:
+                first = values.flat[0]
+                if first in (0, 1) and (values == first).all():
+                    padded, is_additive = values.copy(), first == 0 and not format.exact
+                    padded[..., -(values.shape[-1] // _PADDED) :] = -math.inf if is_additive else not first
+                    yield name, self._changed({name: padded})
+
+    @cached_property
+    def scalable(self) -> Scalable | None:
+        """The first float input that holds measurements, and no mask, counts or distribution."""
+        for name, (_, values, kind) in self._inputs.items():
+            if format_of(values).kind != "float" or values.size == 1 or name in self.masks:
+                continue
+            live = real(values)[_is_live(values)]
+            if kind not in (_Kind.CONSTANT, _Kind.NORMALISED) and not _is_whole(live):
+                largest, has_both_signs = float(np.abs(live).max()), bool(live.min() < 0 < live.max())
+                return Scalable(name, format_of(values), mean_size(live), largest, has_both_signs)
         return None
+
+    def scaled(self, size: float, most: float = math.inf) -> Arguments | None:
+        """With that input at about this mean size, but with no value above `most`."""
+        if self.scalable is None:
+            return None
+        name, format, own_size, largest, _ = self.scalable
+        factor = min(2.0 ** round(math.log2(size / own_size)), most / largest)  # Powers of two are exact.
+        if factor * largest > format.highest:
+            return None
+        values = self._inputs[name].values
+        return self._changed({name: real(values) * np.where(_is_live(values), factor, 1)})
 
     def strided(self) -> Arguments | None:
         arrays = {name: strided(each.array) for name, each in self._inputs.items() if each.values.size > 1}
-        return self._arguments.copy(arrays) if arrays else None
+        return self.arguments.copy(arrays) if arrays else None
 
 
-def _masks(arguments: Arguments, reference: Callable[..., object]) -> set[str]:
-    """The inputs that are called masks. Their values stand for yes and no, whatever their type."""
-    parameters = parameters_of(reference.forward if is_module(reference) else reference) or []
-    positions = {f"input.{at}" for at, each in enumerate(parameters) if "mask" in each.name.lower()}
-    return positions | {name for name in arguments.arrays() if "mask" in name.lower()}
+def _is_live(values: np.ndarray) -> np.ndarray:
+    """False for NaN, and for what fills masked places."""
+    wide = real(values)
+    return np.isfinite(wide) & (wide > -FILLER)
 
 
 def _is_picked_from(values: np.ndarray, output: np.ndarray) -> bool:

@@ -7,8 +7,8 @@ import numpy as np
 
 from kernlab.display.text import join
 from kernlab.numerics.arrays import format_of
-from kernlab.verification.runner.arrays import assign
-from kernlab.verification.runner.cases import first_oracle_or_none, not_finite, quietly
+from kernlab.verification.runner.arrays import assign, quietly
+from kernlab.verification.runner.cases import first_oracle_or_none
 from kernlab.verification.runner.conclusion import conclude
 from kernlab.verification.runner.session import Case, Session, opened
 from kernlab.verification.runner.state import SavedArray, arrays_of
@@ -35,7 +35,7 @@ def failure_with_random_weights(trial: Trial) -> Run | None:
     case = Case(first.case.inputs, f"with random values in {_names(weights)}")
     with _disturbed(session, weights), quietly(), opened(session.subject, session.settings) as inner:
         oracle = first_oracle_or_none(inner, case)
-        if oracle is None or not_finite(oracle.want) - not_finite(first.oracle.want):
+        if oracle is None or oracle.want.not_finite() - first.oracle.want.not_finite():
             return None
         again = Trial(inner, inner.kernels)
         again.run(case, oracle)

@@ -1,0 +1,78 @@
+"""Inputs of another magnitude than the user's, and what a kernel has to get right on them."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from kernlab.verification.runner.arguments import Arguments
+from kernlab.verification.runner.arrays import on_host, real, same, with_values
+from kernlab.verification.runner.observation import Observation
+from kernlab.verification.runner.variations import Variations
+
+# Mean sizes, the most extreme first. At the first of the large ones, `exp` overflows.
+SMALL_SIZES, _LARGE_SIZES, _LARGE_SIZES_IN_FLOAT64 = (2.0**-12, 2.0**-6), (2.0**7, 2.0**4), (2.0**10, 2.0**4)
+_FULL_SIZE = 2.0  # Activations and softmaxes bend at about this size, and are nearly linear far below it.
+# An elementwise kernel may count on values below this, up to which even `exp(2 * x)` fits in float32. Scores
+# and logits have no such bound, since only their differences matter.
+_LARGEST_ACTIVATION = 40.0
+
+ReferenceOn: TypeAlias = Callable[[Arguments], Observation | None]  # None if it refuses them.
+
+
+def large_sizes(variations: Variations) -> tuple[float, ...]:
+    is_float64 = variations.scalable is not None and variations.scalable.format.bits == 64
+    return _LARGE_SIZES_IN_FLOAT64 if is_float64 else _LARGE_SIZES
+
+
+class Magnified(NamedTuple):
+    """Arguments with larger values. If there is a `ceiling`, they are only a test for overflow."""
+
+    arguments: Arguments
+    about: str
+    ceiling: float | None = None
+
+    def counts(self, got: Observation, want: Observation) -> bool:
+        """Whether the optimised side is to be judged on these values."""
+        if self.ceiling is None:
+            return not want.not_finite()
+        results = want.results
+        overflows = any(each.name in results for each in got.not_finite())
+        return overflows and all(
+            np.abs(real(each)).max(initial=0) <= self.ceiling for each in results.values()
+        )
+
+
+def magnifications(variations: Variations, reference: ReferenceOn, overflow: bool) -> Iterator[Magnified]:
+    """At full size if 16 bits could hide a fault on small values; then, with `overflow`, very large.
+
+    On very large values a kernel may lose precision, but it must give no NaN or infinity of its own. They
+    stay so low that their squares fit their type, so that a kernel in float16 is not blamed for its range.
+    """
+    if variations.scalable is None:
+        return
+    name, format, size, _, has_both_signs = variations.scalable
+    # Values of one sign may be shares or probabilities, which a kernel may count on to stay below 1.
+    is_small = format.bits == 16 and has_both_signs and size < _FULL_SIZE / 4
+    if is_small and (arguments := variations.scaled(_FULL_SIZE)):
+        yield Magnified(arguments, f"larger values in {name}")
+    if overflow and format.bits >= 16:
+        ceiling = math.sqrt(format.highest / 2)
+        most = _LARGEST_ACTIVATION if _is_elementwise(variations.arguments, name, reference) else ceiling
+        if arguments := variations.scaled(large_sizes(variations)[0], most):
+            yield Magnified(arguments, f"very large values in {name}", ceiling)
+
+
+def _is_elementwise(arguments: Arguments, name: str, reference: ReferenceOn) -> bool:
+    """Whether halving some elements of an input leaves the other elements of each result as they were."""
+    array = arguments.arrays()[name]
+    values = real(on_host(array))
+    kept = np.random.default_rng(7).integers(2, size=values.shape, dtype=bool)
+    after = reference(arguments.copy({name: with_values(array, np.where(kept, values, values / 2))}))
+    if after is None or any(each.shape != values.shape for each in after.results.values()):
+        return False
+    before = reference(arguments)
+    return before is not None and all(
+        same(each[kept], before.results.get(result, values)[kept]) for result, each in after.results.items()
+    )

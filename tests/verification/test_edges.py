@@ -1,0 +1,192 @@
+"""Faults that the user's own values hide: in scalars, indices, masks and magnitudes."""
+
+import types
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from tests.verification.checking import X, row, verdict, verify
+
+Y = X[::-1].copy()
+DISTINCT = np.random.default_rng(0).permutation(50)[:40]
+
+
+def blamed(reference, inputs, candidate, words):
+    found = row(reference, inputs, candidate=candidate)
+    assert found.verdict == "FAIL" and words in found.reason and "edges=False" in found.notes, found.reason
+    assert verdict(reference, inputs, candidate=candidate, edges=False) == "PASS"
+
+
+@pytest.mark.parametrize(
+    "number", [float, int, np.float32, lambda v: np.array(v, "f4"), lambda v: np.full(1, v, "f4")]
+)
+def test_a_scalar_of_1_or_0_hides_nothing(number):
+    def axpby(x, y, alpha, beta):
+        return alpha * x + beta * y
+
+    inputs = X, Y, number(1), number(0)
+    assert verify(axpby, inputs, candidate=lambda x, y, alpha, beta: y * beta + x * alpha)
+    blamed(axpby, inputs, lambda x, y, alpha, beta: x + beta * y, "with input.2 = ")
+    blamed(axpby, inputs, lambda x, y, alpha, beta: alpha * x, "with input.3 = ")
+    blamed(axpby, inputs, lambda x, y, alpha, beta: x / alpha + beta * y, "with input.2 = ")
+
+
+def test_keywords_and_nested_scalars_are_varied():
+    def mixed(x, betas, *, scale):
+        return (betas[0] * x + betas[1]) * scale
+
+    inputs = {"x": X, "betas": (0.5, 0.25), "scale": 0.125}
+    blamed(mixed, inputs, lambda x, betas, scale: (betas[0] * x + betas[1]) / 8, "input.scale")
+    blamed(mixed, inputs, lambda x, betas, scale: (betas[0] * x + 0.25) * scale, "input.betas.1")
+
+
+def refusing(x, scale):
+    assert scale == 1
+    return x.copy()
+
+
+@pytest.mark.parametrize(
+    ("reference", "candidate", "scalar"),
+    [
+        (np.sum, lambda x, axis: x.sum(1), 1),
+        (lambda x, flag: np.tril(x) if flag else x + 1, lambda x, flag: x + 1, 0),
+        (lambda x, flag: np.tril(x) if flag else x + 1, lambda x, flag: x + 1, False),
+        (lambda x, n: x.sum(-1) / n, lambda x, n: x.mean(-1), 64),
+        (lambda x, step: x * 0.9**step, lambda x, step: x * 0.9 ** int(step), 1.0),
+        (np.multiply, refusing, 1.0),
+    ],
+    ids=["axis", "flag", "bool", "size", "count", "refusal"],
+)
+def test_a_kernel_may_count_on_what_a_scalar_is(reference, candidate, scalar):
+    runs = verify(reference, (X, scalar), candidate=candidate)
+    assert runs, runs
+
+
+def scattered(combine, backwards=False):
+    def scatter(x, at):
+        out, step = np.zeros((50, 64), np.float32), -1 if backwards else 1
+        for place, values in zip(at[::step], x[::step], strict=True):
+            out[place] = combine(out[place], values)
+        return out
+
+    return scatter
+
+
+@pytest.mark.parametrize(
+    "at", [DISTINCT, np.sort(DISTINCT), np.arange(40)], ids=["random", "sorted", "range"]
+)
+@pytest.mark.parametrize("combine", [np.add, np.maximum])
+def test_a_scatter_must_combine_repeated_indices(combine, at):
+    assert verify(scattered(combine), (X, at), candidate=scattered(combine, backwards=True))
+    blamed(
+        scattered(combine),
+        (X, at),
+        scattered(lambda old, new: combine(0, new)),
+        "repeated indices in input.1",
+    )
+
+
+def by_inverse(x, at):
+    out = np.empty_like(x)
+    out[np.argsort(at)] = x
+    return out
+
+
+def test_a_kernel_may_count_on_indices_that_cannot_repeat():
+    def last(old, new):
+        return new
+
+    def in_groups(x, sizes):
+        return np.array(
+            [x[stop - size : stop].sum(0) for size, stop in zip(sizes, sizes.cumsum(), strict=True)]
+        )
+
+    def last_takes_the_rest(x, sizes):
+        return np.add.reduceat(x, sizes.cumsum() - sizes)
+
+    assert verify(scattered(last), (X, DISTINCT), candidate=scattered(last, backwards=True))
+    assert verify(lambda x, perm: x[perm], (X, np.argsort(DISTINCT)), candidate=by_inverse)
+    assert verify(lambda x, at: x + Y[at], (X, np.arange(40)), candidate=lambda x, at: x + Y)
+    assert verify(in_groups, (X, np.array([20, 5, 15])), candidate=last_takes_the_rest)
+
+
+@pytest.mark.parametrize(
+    ("mask", "masked"),
+    [
+        (np.ones(X.shape, bool), np.multiply),
+        (np.ones(X.shape, np.int64), lambda x, mask: np.where(mask, x, 0)),
+        (np.zeros(64, bool), lambda x, mask: np.where(mask, 0, x)),
+        (np.zeros(X.shape, np.float32), np.add),
+    ],
+)
+def test_a_mask_that_hides_nothing_must_not_be_ignored(mask, masked):
+    def reference(x, mask):
+        return np.exp(masked(x, mask))
+
+    blamed(reference, (X, mask), lambda x, mask: np.exp(x), "padding in the mask input.1")
+    # Its result at padded places differs, as that of an attention that drops the padding does.
+    assert verify(reference, (X, mask), candidate=lambda x, mask: np.exp(x) + (masked(x, mask) != x))
+
+
+def softmax(x, shift=True, base=np.e):
+    wide = x.astype(np.promote_types(x.dtype, np.float32))
+    powers = base ** (wide - wide.max(-1, keepdims=True) if shift else wide)
+    return (powers / powers.sum(-1, keepdims=True)).astype(x.dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
+@pytest.mark.parametrize(
+    "x", [X, np.abs(X) / 4, np.where(np.tri(40, 64), X, -np.inf)], ids=["any", "positive", "masked"]
+)
+def test_an_exponential_that_overflows_fails_without_a_grid(dtype, x):
+    assert verify(softmax, x.astype(dtype), candidate=lambda x: softmax(x[:, ::-1])[:, ::-1])
+    blamed(softmax, x.astype(dtype), lambda x: softmax(x, shift=False), "very large values in input.0")
+
+
+def test_a_kernel_in_float16_is_not_blamed_for_its_range():
+    def length(x):
+        return np.sqrt(np.square(x.astype(np.float32)).sum(-1)).astype(x.dtype)
+
+    assert verify(length, X.astype(np.float16), candidate=lambda x: np.sqrt(np.square(x).sum(-1)))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options", "words"),
+    [
+        (np.float32, {"shift": False}, "very large values"),
+        (ml_dtypes.bfloat16, {"base": 2**1.4}, "larger values"),
+    ],
+)
+def test_a_layer_gets_larger_values_than_its_model_gives_it(dtype, options, words):
+    ops, table = types.SimpleNamespace(softmax=softmax), (X / 8).astype(dtype)
+    inputs = np.arange(12) % 7
+
+    def model(ids):
+        return ops.softmax(table[ids])
+
+    wrong = {"ops.softmax": lambda original: lambda x: softmax(x, **options)}
+    runs = verify(model, inputs, replace=wrong)
+    assert (
+        words in runs.frame.reason[0] and runs.kernels.verdict[0] == "FAIL" and not runs.comparison().passed
+    )
+    assert verify(model, inputs, replace=wrong, edges=False)
+    assert verify(
+        model,
+        inputs,
+        replace={"ops.softmax": lambda original: lambda x: softmax(x, base=2**1.4427)},
+        precision="bf16",
+    )
+    found = row(softmax, table, candidate=lambda x: softmax(x, **options))
+    assert found.verdict == "FAIL" and words in found.reason
+
+
+def test_an_elementwise_kernel_is_held_to_the_range_of_activations():
+    def gelu(tanh):
+        return lambda x: x / 2 * (1 + tanh(0.79788456 * (x + 0.044715 * x**3)))
+
+    def by_exponentials(x):
+        return (np.exp(2 * x) - 1) / (np.exp(2 * x) + 1)
+
+    assert verify(np.tanh, X, candidate=by_exponentials)
+    blamed(gelu(np.tanh), X, gelu(by_exponentials), "very large values")  # It gives NaN from 10.1 on.
