@@ -13,7 +13,7 @@ from kernlab.numerics.measurement import is_worth_compiling
 from kernlab.numerics.pairs import Options, hints_of, reading_order
 from kernlab.numerics.rule.limits import Rule, rule_for
 from kernlab.numerics.rule.tiles import Tiling, tiling_of
-from kernlab.numerics.scan.sources import CODES, Source, Sources, readable, source_of
+from kernlab.numerics.scan.sources import CODES, Source, readable, source_of
 from kernlab.numerics.tolerances import choose
 
 _NUMBERS = (int, float, type(None))  # Options of other types may not be fit for a cache's key.
@@ -38,7 +38,7 @@ def surely_passes(out: ArrayLike, ref: ArrayLike, options: Options) -> bool:
         if out.shape != ref.shape or not out.numel() or not is_worth_compiling(out.numel()):
             return False
         plan = _plan(format_of(out), format_of(ref), tuple(out.shape), options)
-        return _screen(Sources(_tensor_source(out, plan.tiling), _tensor_source(ref, plan.tiling)), plan)
+        return _screen(_tensor_source(out, plan.tiling), _tensor_source(ref, plan.tiling), plan)
     if on_gpu(out) or on_gpu(ref):
         return False
     out, ref = addressable(to_numpy(out)), addressable(to_numpy(ref))
@@ -51,7 +51,7 @@ def surely_passes(out: ArrayLike, ref: ArrayLike, options: Options) -> bool:
     if out_format.kind != "float" or ref_format.kind != "float" or not is_worth_compiling(out.size):
         return False
     out, ref = (readable(each.transpose(axes).reshape(-1, plan.tiling.columns)) for each in (out, ref))
-    return _screen(Sources(source_of(out), source_of(ref)), plan)
+    return _screen(source_of(out), source_of(ref), plan)
 
 
 def _is_dense_tensor(value: ArrayLike) -> bool:
@@ -73,10 +73,10 @@ def _tensor_source(tensor: Array, tiling: Tiling) -> Source:
     return Source(tensor.data_ptr(), tiling.columns * tensor.element_size(), CODES[format_of(tensor).name])
 
 
-def _screen(sources: Sources, plan: _Plan) -> bool:
+def _screen(out: Source, ref: Source, plan: _Plan) -> bool:
     from kernlab.numerics.scan.host import screen  # Late, since it loads Numba.
 
-    return screen(sources, plan.tiling, plan.rule, plan.real)
+    return screen(out, ref, plan.tiling, plan.rule, plan.real)
 
 
 @lru_cache(maxsize=1024)

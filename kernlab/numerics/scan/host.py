@@ -15,17 +15,18 @@ from kernlab.core.cores import usable_cores
 from kernlab.numerics.formats import FORMATS
 from kernlab.numerics.rule.elements import Job
 from kernlab.numerics.rule.limits import Rule
+from kernlab.numerics.rule.patterns import Patterns
 from kernlab.numerics.rule.tally import Cells, Tally, keep_worst, new_tally
 from kernlab.numerics.rule.tiles import Tiling
 from kernlab.numerics.scan.judging import judge_tiles
 from kernlab.numerics.scan.records import COPIES, TASK, new_row, rule_record, scratch
-from kernlab.numerics.scan.sources import Sources, readable, source_of
+from kernlab.numerics.scan.shortcuts import first_in_doubt
+from kernlab.numerics.scan.sources import Source, Sources, readable, source_of
 from kernlab.numerics.scan.tallying import tally_tiles
 
 T = TypeVar("T")
 
 _MOST_THREADS = 8  # Memory is the limit by then.
-_NOT_KEPT = np.empty((0, 0))
 
 
 @cache
@@ -37,10 +38,10 @@ def _pool(process: int) -> ThreadPoolExecutor:
 def _share_out(tiling: Tiling, work: Callable[[Iterator[tuple[int, int]]], T]) -> list[T]:
     """Call `work` on each thread. All draw their ranges of tiles from one iterator."""
     tiles, step = tiling.down * tiling.across, max(1, TASK // (tiling.height * tiling.width))
+    if tiles <= step:
+        return [work(iter([(0, tiles)]))]
     ranges = [(first, min(first + step, tiles)) for first in range(0, tiles, step)]
     tasks = iter(ranges)
-    if len(ranges) == 1:
-        return [work(tasks)]
     helpers: list[Future[T]] = []
     with contextlib.suppress(RuntimeError):  # Once the main thread has ended, no other may be given work.
         for _ in range(min(usable_cores(), _MOST_THREADS, len(ranges)) - 1):
@@ -54,15 +55,18 @@ def _share_out(tiling: Tiling, work: Callable[[Iterator[tuple[int, int]]], T]) -
     return [own, *(helper.result() for helper in started)]
 
 
-def screen(sources: Sources, tiling: Tiling, rule: Rule, real: type) -> bool:
+def screen(out: Source, ref: Source, tiling: Tiling, rule: Rule, real: type) -> bool:
     """Whether the output surely passes, worked out in the type `real`. False may be a near miss."""
     record = rule_record(rule)
 
     def passes(first: int, stop: int) -> bool:
-        return judge_tiles(sources, tiling, first, stop, record, scratch(real), _NOT_KEPT)
+        buffers = scratch(real)
+        first = first_in_doubt(out, ref, tiling, first, stop, record, buffers)
+        if first == stop or not rule.automatic:
+            return first == stop
+        ratios = np.empty((stop - first, len(Patterns._fields)))
+        return judge_tiles(Sources(out, ref), tiling, first, stop, record, buffers, ratios)
 
-    if tiling.rows * tiling.columns <= TASK:
-        return passes(0, tiling.down * tiling.across)
     return all(_share_out(tiling, lambda tasks: all(itertools.starmap(passes, tasks))))
 
 
@@ -76,15 +80,14 @@ def scan(job: Job, cells: Cells, tally: Tally) -> None:
 
     def work(tasks: Iterator[tuple[int, int]]) -> Tally:
         own, buffers, row = tally, scratch(real), new_row()
+        tolerances = buffers["tolerances"]
         if threading.get_ident() != caller:  # Threads share the tables in which no entry is read back.
             shared = {name: getattr(tally, name) for name in ("failed_rows", "failed_columns")}
             own = new_tally(job.tiling, len(tally.cell_peaks))._replace(**shared)
-        for task in tasks:
+        for first, stop in tasks:
             if job.rule.automatic:
-                judge_tiles(sources, job.tiling, *task, rule, buffers, patterns)
-            tally_tiles(
-                sources.out, sources.ref, job.tiling, *task, rule, buffers["tolerances"], row, cells, own
-            )
+                judge_tiles(sources, job.tiling, first, stop, rule, buffers, patterns[first:])
+            tally_tiles(sources.out, sources.ref, job.tiling, first, stop, rule, tolerances, row, cells, own)
         own.ratios[:] += row["ratio_counts"].reshape(-1, COPIES).sum(1)
         return own
 

@@ -2,17 +2,35 @@
 
 import numpy as np
 
+from kernlab.core.jit import helper, jit
 from kernlab.numerics.rule import limits, patterns
 from kernlab.numerics.rule.tiles import Tiling
-from kernlab.numerics.scan import shortcuts
 from kernlab.numerics.scan.levels import local_scale
 from kernlab.numerics.scan.loading import corner, load, read_tile
-from kernlab.numerics.scan.machine import binade_of, entry, inner, larger, reducing, smaller
+from kernlab.numerics.scan.machine import binade_of, larger, reducing, smaller
 from kernlab.numerics.scan.records import Record
 from kernlab.numerics.scan.sources import ABSENT, Sources
 from kernlab.numerics.scan.summing import Sizes, sum_errors, sum_places
 
-_over_limits = inner(patterns.over_limits)
+MARGIN = 1 - 1e-6  # Within this of its tolerance, an error is for float64 to judge.
+_over_limits = helper(patterns.over_limits)
+
+
+@helper
+def is_whole(refs: np.ndarray) -> bool:
+    for at in range(len(refs)):  # noqa: SIM110 (Numba has no generator expressions)
+        if refs[at] != np.floor(refs[at]):
+            return False
+    return True
+
+
+@reducing
+def distances(refs: np.ndarray) -> float:
+    """Between neighbours, in sum."""
+    total, following = refs.dtype.type(0), refs[1:]
+    for at in range(len(following)):
+        total += abs(following[at] - refs[at])
+    return total
 
 
 @reducing
@@ -35,7 +53,7 @@ def _judge(
         if is_measured:
             tolerance = larger(tolerance, real(limits.NOISE_PEAK) * noises[at])
             allowed_rms = larger(allowed_rms, real(limits.NOISE_RMS) * noises[at])
-        excess = larger(excess, abs(error) - real(shortcuts.MARGIN) * tolerance)
+        excess = larger(excess, abs(error) - real(MARGIN) * tolerance)
         error, unit = error if abs(error) > underflow else zero, real(1) / allowed_rms
         error_size += abs(error)
         binades += binade
@@ -45,44 +63,32 @@ def _judge(
     return excess <= 0, Sizes(error_size, binades, allowed)
 
 
-@entry
+@jit
 def judge_tiles(
     sources: Sources, tiling: Tiling, first: int, stop: int, rule: Record, scratch: Record, ratios: np.ndarray
 ) -> bool:
-    """Whether all of these tiles surely pass.
+    """Whether these tiles, at most a task's, surely pass the default rule.
 
-    Unless `ratios` is empty, each tile leaves its `Patterns` in its row, and its tolerances in `scratch`.
+    Their tolerances are left in `scratch`, one after the other, and their `Patterns` in the rows of `ratios`.
     """
     width, size, passed = tiling.width, tiling.height * tiling.width, True
-    refs, errors, is_kept = scratch.refs[:size], scratch.errors[:size], len(ratios) > 0
-    # A shortcut that fails is not tried again, as the next tile is likely the same.
-    is_negligible = is_quiet = not is_kept
+    refs, errors, is_measured = scratch.refs[:size], scratch.errors[:size], sources.noise.code != ABSENT
     for tile in range(first, stop):
         load(sources.out, sources.ref, tiling, tile, rule, scratch)
-        if not rule.automatic:
-            passed &= shortcuts.is_within(refs, errors, rule)
-            continue
-        is_negligible = is_negligible and shortcuts.is_negligible(refs, errors, rule)
-        if is_negligible:
-            continue
-        (top, left), start = corner(tiling, tile), (tile - first) * size if is_kept else 0
-        scales, is_measured = scratch.tolerances[start : start + size], sources.noise.code != ABSENT
+        (top, left), start = corner(tiling, tile), (tile - first) * size
+        scales = scratch.tolerances[start : start + size]
         if sources.terms.code == ABSENT:
             local_scale(scales, width, rule, scratch)
         else:
             read_tile(sources.terms, top, left, width, scales)
         if is_measured:
             read_tile(sources.noise, top, left, width, scratch.noises[:size])
-        is_quiet = is_quiet and shortcuts.is_quiet(refs, errors, scales, rule)
-        if is_quiet:
-            continue
-        spread = shortcuts.distances(refs) + abs(refs[0] - refs[size - 1])
-        whole_below = rule.whole_below if shortcuts.is_whole(refs) else 0.0
+        spread = distances(refs) + abs(refs[0] - refs[size - 1])
+        whole_below = rule.whole_below if is_whole(refs) else 0.0
         is_within, sizes = _judge(scratch, scales, rule, whole_below, is_measured)
         passed &= is_within
         sums = sum_errors(errors, refs, sum_places(errors, width, scratch.columns), sizes, spread, rule)
         for at, ratio in enumerate(_over_limits(sums, tiling.height, width, rule)):
             passed &= not ratio > 1
-            if is_kept:
-                ratios[tile, at] = ratio
+            ratios[tile - first, at] = ratio
     return passed

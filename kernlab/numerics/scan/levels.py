@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kernlab.core.jit import helper, inlined
 from kernlab.numerics.rule import limits, scale
 from kernlab.numerics.rule.tiles import LINE
-from kernlab.numerics.scan.machine import inlined, inner, larger, reducing, smaller
+from kernlab.numerics.scan.machine import larger, reducing, smaller
 from kernlab.numerics.scan.records import Record
 
 
-@inner
+@helper
 def _without_outliers(values: np.ndarray, first: int, step: int, length: int, weights: np.ndarray) -> float:
     """The most that the groups of a line allow as its level."""
     limit = math.inf
@@ -80,7 +81,7 @@ def _add_to_columns(values: np.ndarray, weight: float, columns: Record) -> None:
         positives[at] += one if value > zero else zero
 
 
-@inner
+@helper
 def _typical(rows: Record, count: int, usual: float) -> float:
     total = weights = 0.0
     for row in range(count):
@@ -91,7 +92,7 @@ def _typical(rows: Record, count: int, usual: float) -> float:
     return math.exp(total / weights) if weights else usual
 
 
-@inner
+@helper
 def _trust(lines: Record, count: int, typical: float) -> None:
     for at in range(count):
         level, values = lines.level[at], lines.counts[at]
@@ -104,7 +105,7 @@ def _trust(lines: Record, count: int, typical: float) -> None:
         lines.level[at] = larger(level, typical if borrows else raised)
 
 
-@inner
+@helper
 def _level_rows(
     refs: np.ndarray, values: np.ndarray, length: int, counted: _Range, usual: float, rows: Record
 ) -> None:
@@ -119,7 +120,7 @@ def _level_rows(
     _trust(rows, count, _typical(rows, count, usual))
 
 
-@inner
+@helper
 def _level_columns(values: np.ndarray, width: int, rows: Record, columns: Record) -> float:
     """Return the highest level."""
     height, highest = len(values) // width, 0.0
@@ -139,7 +140,7 @@ def _level_columns(values: np.ndarray, width: int, rows: Record, columns: Record
     return highest
 
 
-@inner
+@helper
 def local_scale(scales: np.ndarray, width: int, rule: Record, scratch: Record) -> None:
     """Fill in `scales`, for the references in `scratch`."""
     refs, spare, rows, columns = (

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from kernlab.core.jit import helper, inlined
 from kernlab.numerics.rule.tiles import Tiling
-from kernlab.numerics.scan.machine import inlined, inner, read
+from kernlab.numerics.scan.machine import read
 from kernlab.numerics.scan.records import Record
 from kernlab.numerics.scan.sources import FLOAT64, Source
 
@@ -24,13 +25,13 @@ def is_matched(out: float, ref: float, rule: Record) -> bool:
     return ((out == ref) & rule.equal_inf) | ((out != out) & (ref != ref) & rule.equal_nan)
 
 
-@inner
+@helper
 def read_tile(source: Source, top: int, left: int, width: int, into: np.ndarray) -> None:
     for row in range(len(into) // width):
         read(source, top + row, left, into[row * width : (row + 1) * width])
 
 
-@inner
+@helper
 def load(out: Source, ref: Source, tiling: Tiling, tile: int, rule: Record, scratch: Record) -> None:
     """No NaN is left anywhere, and no infinity among the references."""
     (top, left), width = corner(tiling, tile), tiling.width

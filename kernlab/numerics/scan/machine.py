@@ -12,22 +12,12 @@ from numba.core.base import BaseContext
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from kernlab.core.jit import jit
+from kernlab.core.jit import helper, inlined, jit
 from kernlab.numerics.scan.sources import BFLOAT16, FLOAT16, FLOAT32, Source
 
-# These loops allocate nothing, and counting references to their arrays would cost more than they do.
-_BARE: dict[str, Any] = {
-    "_nrt": False,
-    "no_cpython_wrapper": True,
-    "no_cfunc_wrapper": True,
-    "no_rewrites": True,
-}
-entry = jit(_nrt=False, no_cfunc_wrapper=True, no_rewrites=True)
-inner = jit(**_BARE)
-inlined = jit(**_BARE, forceinline=True)
 # Sums and maxima vectorise only if they may be reordered, and meet no NaN.
-reducing = jit(**_BARE, fastmath={"reassoc", "nnan", "nsz", "contract"})
-summing = jit(**_BARE, fastmath={"reassoc"})  # For a sum that may meet a NaN.
+reducing = jit(no_cpython_wrapper=True, fastmath={"reassoc", "nnan", "nsz", "contract"})
+summing = jit(no_cpython_wrapper=True, fastmath={"reassoc"})  # For a sum that may meet a NaN.
 
 
 @intrinsic
@@ -107,7 +97,7 @@ def from_bits(word: int) -> np.float64:
     return np.int64(word).view(np.float64)
 
 
-@inner
+@helper
 def read(source: Source, row: int, left: int, into: np.ndarray) -> None:
     """Fill `into` with part of a row, converted to its type."""
     address = source.address + row * source.row_bytes

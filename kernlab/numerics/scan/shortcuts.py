@@ -4,16 +4,21 @@ import math
 
 import numpy as np
 
+from kernlab.core.jit import helper, jit
 from kernlab.numerics.rule import limits, patterns
-from kernlab.numerics.scan.machine import inner, larger, reducing
+from kernlab.numerics.rule.tiles import Tiling
+from kernlab.numerics.scan.judging import MARGIN, distances, is_whole
+from kernlab.numerics.scan.levels import local_scale
+from kernlab.numerics.scan.loading import load
+from kernlab.numerics.scan.machine import larger, reducing
 from kernlab.numerics.scan.records import Record
+from kernlab.numerics.scan.sources import Source
 
-MARGIN = 1 - 1e-6  # Within this of its tolerance, an error is for float64 to judge.
 _SPREAD_SAMPLE = 8  # One part in this many of a tile is usually enough to show that its values vary.
 
 
 @reducing
-def is_within(refs: np.ndarray, errors: np.ndarray, rule: Record) -> bool:
+def _is_within(refs: np.ndarray, errors: np.ndarray, rule: Record) -> bool:
     """Whether every element surely passes a fixed tolerance."""
     real = refs.dtype.type
     relative, absolute = real(MARGIN * rule.relative), real(MARGIN * rule.absolute)
@@ -24,7 +29,7 @@ def is_within(refs: np.ndarray, errors: np.ndarray, rule: Record) -> bool:
 
 
 @reducing
-def is_negligible(refs: np.ndarray, errors: np.ndarray, rule: Record) -> bool:
+def _is_negligible(refs: np.ndarray, errors: np.ndarray, rule: Record) -> bool:
     """Whether the errors are so small beside their own elements that no scale could make a test fail."""
     real = refs.dtype.type
     zero, one, floor = real(0), real(1), real(rule.floor)
@@ -46,7 +51,7 @@ def is_negligible(refs: np.ndarray, errors: np.ndarray, rule: Record) -> bool:
 
 
 @reducing
-def is_quiet(refs: np.ndarray, errors: np.ndarray, scales: np.ndarray, rule: Record) -> bool:
+def _is_quiet(refs: np.ndarray, errors: np.ndarray, scales: np.ndarray, rule: Record) -> bool:
     """Whether the errors are so small beside the scale that no test can fail, as in most right outputs."""
     real = refs.dtype.type
     zero, one, underflow = real(0), real(1), real(rule.underflow / rule.noise)
@@ -77,7 +82,7 @@ def is_quiet(refs: np.ndarray, errors: np.ndarray, scales: np.ndarray, rule: Rec
     )
 
 
-@inner
+@helper
 def _varies_enough(refs: np.ndarray, error_size: float) -> bool:
     """Whether errors of this total size surely pass the tests of spread and of whole numbers."""
     # The distances between some of the neighbours are less than those between all.
@@ -85,18 +90,23 @@ def _varies_enough(refs: np.ndarray, error_size: float) -> bool:
     return error_size == 0 or (error_size <= patterns.SPREAD * spread and not is_whole(refs))
 
 
-@inner
-def is_whole(refs: np.ndarray) -> bool:
-    for at in range(len(refs)):  # noqa: SIM110 (Numba has no generator expressions)
-        if refs[at] != np.floor(refs[at]):
-            return False
-    return True
-
-
-@reducing
-def distances(refs: np.ndarray) -> float:
-    """Between neighbours, in sum."""
-    total, following = refs.dtype.type(0), refs[1:]
-    for at in range(len(following)):
-        total += abs(following[at] - refs[at])
-    return total
+@jit
+def first_in_doubt(
+    out: Source, ref: Source, tiling: Tiling, first: int, stop: int, rule: Record, scratch: Record
+) -> int:
+    """The first of these tiles that no shortcut passes, or `stop`."""
+    size, is_negligible = tiling.height * tiling.width, True
+    refs, errors, scales = scratch.refs[:size], scratch.errors[:size], scratch.tolerances[:size]
+    for tile in range(first, stop):
+        load(out, ref, tiling, tile, rule, scratch)
+        if not rule.automatic:
+            if not _is_within(refs, errors, rule):
+                return tile
+            continue
+        # Once this has failed it is not tried again, as the next tile is likely the same.
+        is_negligible = is_negligible and _is_negligible(refs, errors, rule)
+        if not is_negligible:
+            local_scale(scales, tiling.width, rule, scratch)
+            if not _is_quiet(refs, errors, scales, rule):
+                return tile
+    return stop

@@ -4,21 +4,12 @@ import math
 
 import numpy as np
 
+from kernlab.core.jit import helper, inlined, jit
 from kernlab.numerics.rule import tally as kept
 from kernlab.numerics.rule.tally import Cells, Tally
 from kernlab.numerics.rule.tiles import Tiling
 from kernlab.numerics.scan.loading import corner, is_matched
-from kernlab.numerics.scan.machine import (
-    binade_of,
-    bits,
-    entry,
-    from_bits,
-    inlined,
-    inner,
-    larger,
-    read,
-    summing,
-)
+from kernlab.numerics.scan.machine import binade_of, bits, from_bits, larger, read, summing
 from kernlab.numerics.scan.records import COPIES, Record
 from kernlab.numerics.scan.sources import Source
 
@@ -47,7 +38,7 @@ def _subtract(row: Record, width: int, rule: Record, sums: Record) -> None:
         sums.ref_infs += abs(ref) == math.inf
 
 
-@inner
+@helper
 def _rate(row: Record, tolerances: np.ndarray, rule: Record, maxima: Record) -> float:
     """Fill in each error over its tolerance, raise the maxima, and return the row's largest ratio."""
     refs, errors, used, ratios, peaks = row.refs, row.errors, row.tolerances, row.ratios, row.peaks
@@ -89,7 +80,7 @@ def _exponent(word: int) -> np.int32:
     return np.int32(np.int32(np.uint64(word) >> np.uint64(32)) >> (_FRACTION_BITS - 32))
 
 
-@inner
+@helper
 def _count(row: Record, width: int, joint: np.ndarray) -> None:
     """Octaves are read off the exponent bits, and a difference of bits gives the octave of a quotient."""
     refs, errors, ratios = row.refs, row.errors, row.ratios
@@ -120,7 +111,7 @@ def _outranks(ratio: float, place: int, element: Record) -> bool:
     return ratio > element.ratio or (ratio == element.ratio and place < element.place)
 
 
-@inner
+@helper
 def _rank(row: Record, width: int, first_place: int, worst: np.ndarray) -> None:
     """Backwards, so that a rising error is cheap."""
     for at in range(width - 1, -1, -1):
@@ -135,7 +126,7 @@ def _rank(row: Record, width: int, first_place: int, worst: np.ndarray) -> None:
             element.error, element.tolerance = row.errors[at], row.tolerances[at]
 
 
-@inner
+@helper
 def _flush(
     row: Record, width: int, left: int, shift: int, cell_peaks: np.ndarray, cell_failures: np.ndarray
 ) -> None:
@@ -153,7 +144,7 @@ def _flush(
         cell_failures[cell] += failed
 
 
-@entry
+@jit
 def tally_tiles(
     out: Source,
     ref: Source,
