@@ -12,7 +12,7 @@ from typing import Any
 import numba
 from numba.core import event
 
-from kernlab.core.notices import notify
+from kernlab.core.notices import status
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^(?:from|import) ([\w.]+)(?: import (\([^)]*|.*))?", re.MULTILINE)
@@ -69,23 +69,22 @@ class _CompileNotice(event.Listener):
     It also holds off the garbage collector, which would add a twentieth to the pause and free little.
     """
 
-    told = False
-    holder: object = None  # The function for whose compilation the collector is off.
+    outermost: object = None  # The function being compiled, whose callees are compiled meanwhile.
 
     def on_start(self, started: event.Event) -> None:
-        if not started.data["dispatcher"].py_func.__module__.startswith("kernlab."):
+        dispatcher = started.data["dispatcher"]
+        if self.outermost or not dispatcher.py_func.__module__.startswith("kernlab."):
             return
-        if not self.told:
-            self.told = True
-            notify("compiling for this machine; this takes a few seconds and happens once")
+        self.outermost, self.undo = dispatcher, contextlib.ExitStack()
+        self.undo.enter_context(status("compiling for this machine; this happens once"))
         if gc.isenabled():
-            self.holder = started.data["dispatcher"]
             gc.disable()
+            self.undo.callback(gc.enable)
 
     def on_end(self, ended: event.Event) -> None:
-        if ended.data["dispatcher"] is self.holder:
-            self.holder = None
-            gc.enable()
+        if ended.data["dispatcher"] is self.outermost:
+            self.outermost = None
+            self.undo.close()
 
 
 event.register("numba:compile", _CompileNotice())
