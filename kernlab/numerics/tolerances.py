@@ -229,7 +229,7 @@ def error_sources(hints: Hints) -> ErrorSources:
 
 
 def automatic(hints: Hints) -> Tolerance:
-    """The default tolerance of one element. Its constants are fitted to trials; see docs/numerics.md."""
+    """The default tolerance of one element. docs/reference/numerics.md has the trials of its constants."""
     out, ref = hints.out.part, hints.ref.part
     if out.exact:
         return Tolerance("auto", f"because {out} is exact", 0.0, 0.0)
