@@ -178,7 +178,7 @@ def _from_compiler(
     options: Sequence[str],
     how_to_instantiate: str,
 ) -> Unit:
-    notes = warnings_in(log)
+    notes = warnings_in(log, name)
     if arch is None:
         notes.append(f"Compiled for {DEFAULT_ARCH}, as no architecture was given")
     if ".entry" not in ptx:

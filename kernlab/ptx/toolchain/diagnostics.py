@@ -23,9 +23,10 @@ def blames_source(log: str) -> bool:
     return bool(_ERROR.search(log))
 
 
-def warnings_in(log: str) -> list[str]:
-    """Without the folders of the files that they name, since a report may be shared."""
-    return [_FOLDER.sub("", line) for line in log.splitlines() if _WARNING.search(line)]
+def warnings_in(log: str, name: str) -> list[str]:
+    """Without the folders of the files that they name, since a report may be shared, or the file `name`."""
+    own = re.compile(rf"^{re.escape(_FOLDER.sub('', name))}[(:](\d+)(?:\)|:\d+)?")
+    return [own.sub(r"line \1", _FOLDER.sub("", line)) for line in log.splitlines() if _WARNING.search(line)]
 
 
 def compile_error(log: str, name: str, compiled_as: str | None = None) -> InputError:

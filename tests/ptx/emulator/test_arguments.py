@@ -10,6 +10,7 @@ import pytest
 
 import kernlab as kl
 from kernlab.ptx.sources import compiled
+from tests.ptx.emulator.launching import errors, run_cuda
 from tests.ptx.samples import CORPUS, needs_nvrtc
 
 pytestmark = needs_nvrtc
@@ -122,3 +123,12 @@ def test_ptx_takes_the_names_of_its_parameters_from_the_source_beside_it(tmp_pat
     (tmp_path / "put.ptx").write_bytes(compiled(code, "put.cu", "sm_80").text)
     with pytest.raises(kl.InputError, match=r"counts is .* float32"):
         kl.emulate(tmp_path / "put.ptx", grid=1, block=1, args=(FLOATS,))
+
+
+@pytest.mark.parametrize(("pitch", "is_right"), [(16, True), (8, False)])
+def test_a_store_into_the_gaps_of_a_view_is_out_of_bounds(pitch, is_right):
+    source = "__global__ void k(int *out, int pitch) { out[threadIdx.y * pitch + threadIdx.x] = 1; }"
+    base = np.zeros((4, 16), np.int32)
+    run = run_cuda(source, block=(8, 4), args=(base[:, :8], pitch))
+    assert errors(run) == (set() if is_right else {"RUN001"})
+    assert base[:, :8].all() == is_right and not base[:, 8:].any()

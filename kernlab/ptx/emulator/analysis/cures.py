@@ -8,7 +8,13 @@ import numpy as np
 
 from kernlab.display.text import show, size
 from kernlab.hardware.architectures import BANK_BYTES, BANKS, SECTOR_BYTES
-from kernlab.ptx.emulator.analysis.dependence import address_register, from_special, functions_of, stepped_by
+from kernlab.ptx.emulator.analysis.dependence import (
+    address_register,
+    from_special,
+    functions_of,
+    operand_names,
+    stepped_by,
+)
 from kernlab.ptx.emulator.analysis.faults import is_triton
 from kernlab.ptx.emulator.analysis.landing import words_of
 from kernlab.ptx.emulator.analysis.traffic import is_atomic
@@ -32,6 +38,17 @@ def fills_stride(access: Access, stride: int, accesses: Sequence[Access]) -> boo
     starts = {max(each.worst_offsets): each.size for each in members if stride_of(each) == stride}
     own = max(access.worst_offsets)
     return 2 * sum(size for start, size in starts.items() if abs(start - own) < stride) > stride
+
+
+def _walks_its_stride(program: Program, access: Access, stride: int) -> bool:
+    """Whether its loop moves its address on by less than the bytes between two lanes."""
+    block = next(block for block in program.blocks if access.instruction in block.instructions)
+    base = address_register(access.instruction, access.space)
+    in_loop = (each for loop in block.loops[-1:] for inner in loop.blocks for each in inner.instructions)
+    steps = (
+        operand_names(each)[-1] for each in in_loop if each.opcode.name == "add" and base in each.defines
+    )
+    return any(step.isdecimal() and 0 < int(step) < stride for step in steps)
 
 
 def reads_thread_y(program: Program) -> bool:
@@ -65,7 +82,7 @@ def _coalescing(program: Program, access: Access, stride: int | None, accesses: 
         )
     if stride is None:
         return "Arrange the data, or the threads, so that a warp's lanes take neighbouring elements."
-    if fills_stride(access, stride, accesses):
+    if fills_stride(access, stride, accesses) or _walks_its_stride(program, access, stride):
         return (
             f"Each thread takes its own run of {size(stride)}, a piece at a time. Let neighbouring threads "
             "take neighbouring elements, or move the run as vectors of 16 bytes."

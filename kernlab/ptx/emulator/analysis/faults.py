@@ -173,6 +173,9 @@ class _Wording:
         offset = fault.address - buffer.address
         if fault.space == "local":
             return f"{access} {self._element}, outside its own arrays", "Check the index of the local array."
+        if fault.detail == "gap":
+            message = f"{access} {self._vector()}{self._element}, counted in memory, and this view skips that"
+            return message, "The array is not contiguous. Use its strides, or pass a contiguous one."
         is_constant = fault.space != "shared" and buffer.address < LOCAL_START
         if abs(offset) > (buffer.size + _NEAR_A_CONSTANT if is_constant else GLOBAL_SPACING // 2):
             address = f"the address {fault.address % 2**64:#x}"

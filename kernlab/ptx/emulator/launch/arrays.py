@@ -1,6 +1,7 @@
 """The caller's arrays as allocations of the emulated GPU."""
 
 import ctypes
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,13 +11,13 @@ from numpy.lib.array_utils import byte_bounds
 
 from kernlab.core.errors import InputError
 from kernlab.numerics.arrays import library_of
-from kernlab.ptx.emulator.machine.spaces import ALLOCATION_ALIGNMENT, GLOBAL_SPACING, Buffer
+from kernlab.ptx.emulator.machine.spaces import ALLOCATION_ALIGNMENT, GLOBAL_SPACING, Buffer, View
 
 _Memory = ctypes.c_uint8 * GLOBAL_SPACING
 
 
 class HostArray(NamedTuple):
-    """A NumPy array or a CPU tensor. A kernel may reach from its lowest byte to its highest."""
+    """A NumPy array or a CPU tensor. A kernel may read from its lowest byte to its highest."""
 
     name: str
     pointer: int  # To its first element.
@@ -27,6 +28,16 @@ class HostArray(NamedTuple):
     item_size: int
     is_writable: bool
     owner: object  # Keeps the memory alive.
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # In bytes.
+
+    @property
+    def has_gaps(self) -> bool:
+        lengths = (length for length, stride in zip(self.shape, self.strides, strict=True) if stride)
+        return math.prod(lengths) * self.item_size < self.high - self.low
+
+    def view_from(self, low: int) -> View:
+        return View(self.pointer - low, (*self.shape, self.item_size), (*self.strides, 1))
 
 
 def is_array(value: object) -> bool:
@@ -44,14 +55,17 @@ def host_array(name: str, array: Any) -> HostArray:
         pointer = array.ctypes.data
         low, high = byte_bounds(array) if array.size else (pointer, pointer)
         traits = array.dtype.name, array.itemsize, array.flags.writeable
-        return HostArray(name, pointer, low, high, byte_bounds(root)[0], *traits, array)
+        return HostArray(
+            name, pointer, low, high, byte_bounds(root)[0], *traits, array, array.shape, array.strides
+        )
     if library != "torch" or array.device.type != "cpu" or str(array.layout) != "torch.strided":
         raise InputError(f"{name} must be a NumPy array or a dense tensor on the CPU")
     pointer, size = array.data_ptr(), array.element_size()
     span = 1 + sum((length - 1) * step for length, step in zip(array.shape, array.stride(), strict=True))
     high = pointer + (span * size if array.numel() else 0)
     base, dtype = array.untyped_storage().data_ptr(), str(array.dtype).removeprefix("torch.")
-    return HostArray(name, pointer, pointer, high, base, dtype, size, True, array)
+    layout = tuple(array.shape), tuple(step * size for step in array.stride())
+    return HostArray(name, pointer, pointer, high, base, dtype, size, True, array, *layout)
 
 
 class Allocations:
@@ -76,7 +90,11 @@ class Allocations:
             if any(id(each) in fixed for each in members):
                 address = first.low
             content = _bytes_at(first.low, size)
-            self.buffers.append(Buffer(first.name, address, size, first.item_size, content, is_array=True))
+            has_gaps = any(each.has_gaps for each in members)
+            views = [each.view_from(first.low) for each in members if has_gaps and each.high > each.low]
+            self.buffers.append(
+                Buffer(first.name, address, size, first.item_size, content, is_array=True, views=views)
+            )
             self._members.append(members)
             self._addresses |= {id(each): address + each.pointer - first.low for each in members}
 

@@ -207,11 +207,24 @@ def _locate(
                     party, address = batch.party(site.instruction, lane, writes), batch.spread(own).flat[lane]
                     run.evidence.add(Fault(cause, party, now, space.name, int(address), size))
                     run.bad_accesses += 1
+            if writes and space.gaps is not None:
+                _drop_writes_to_gaps(site, space, space.gaps, places)
             if run.bad_accesses > _MAX_BAD_ACCESSES:
                 raise Stopped
         if manner.is_counted:
             _count(site, space, counted, size, writes, is_uniform=len(own) == len(mask) == 1)
         yield space, mask, places
+
+
+def _drop_writes_to_gaps(site: Site, space: Space, gaps: np.ndarray, places: Places) -> None:
+    run, offsets = site.batch.run, places.offsets
+    strays = (offsets != NOWHERE) & (gaps[offsets] | gaps[offsets + places.size - 1])
+    if strays.any():
+        lane = int(strays.argmax())
+        party, address = site.batch.party(site.instruction, lane, True), space.address_at(int(offsets[lane]))
+        run.evidence.add(Fault(Cause.OUTSIDE, party, run.now, space.name, address, places.size, detail="gap"))
+        run.bad_accesses += 1
+        offsets[strays] = places.cells[strays] = NOWHERE
 
 
 def _count(site: Site, space: Space, offsets: np.ndarray, size: int, writes: bool, is_uniform: bool) -> None:

@@ -40,6 +40,14 @@ REGION = np.dtype(
 )
 
 
+class View(NamedTuple):
+    """The bytes of a buffer that belong to a strided array. Its last axis runs over an element's bytes."""
+
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Buffer:
     """An array or a variable, as the kernel addresses it."""
@@ -51,6 +59,7 @@ class Buffer:
     content: np.ndarray | None = None  # Bytes; zeros if there are none.
     read_only: bool = False
     is_array: bool = False  # Whether it is the caller's, so that `item_size` is that of its elements.
+    views: Sequence[View] = ()  # If there are any, what none of them covers is not the kernel's to write.
 
 
 def nearest(buffers: Sequence[Buffer], address: int) -> Buffer:
@@ -115,14 +124,31 @@ class Space:
     def has_published(self) -> bool:
         return "published" in vars(self)
 
+    @cached_property
+    def gaps(self) -> np.ndarray | None:
+        """For each byte of `data`, whether it lies between the elements of a strided array."""
+        strided = [(at, buffer) for at, buffer in enumerate(self.buffers) if buffer.views]
+        if not strided:
+            return None
+        gaps = np.zeros(len(self.data), bool)
+        for at, buffer in strided:
+            own = gaps[self._span(at)]
+            own[:] = True
+            for offset, shape, strides in buffer.views:
+                np.ndarray(shape, bool, own, offset, strides)[...] = False
+        return gaps
+
     def drop_shadow(self) -> None:
         """Free it, once the run is over."""
         del self.shadow
         vars(self).pop("published", None)
 
     def bytes_of(self, region: int) -> np.ndarray:
+        return self.data[self._span(region)]
+
+    def _span(self, region: int) -> slice:
         start = self.buffers[region].address + int(self.regions[region]["to_offset"])
-        return self.data[start : start + self.buffers[region].size]
+        return slice(start, start + self.buffers[region].size)
 
     def address_at(self, offset: int) -> int:
         starts = self.regions["start"] + self.regions["to_offset"]
