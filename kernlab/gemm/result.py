@@ -122,6 +122,7 @@ def read_gemm(
     settings: Names = None,
     check: Names = None,
     other: Names = None,
+    tolerance: Mapping[str, float] | None = None,
 ) -> GemmSweep:
     """Read the results of a GEMM tuner, or your own.
 
@@ -143,6 +144,8 @@ def read_gemm(
         Further columns of your own table that tell problems apart. They make up `qualifier`.
     algorithm, time, settings, check, other : str or list of str, optional
         The columns of your own table that have each role, as for `read_sweep`.
+    tolerance : dict of str to float, optional
+        For a column of errors such as `max_err`, the most that a right result may have.
 
     Returns
     -------
@@ -157,5 +160,5 @@ def read_gemm(
     """
     given = {"problem": problem, "algorithm": algorithm, "time": time, "settings": settings, "check": check}
     types = dict.fromkeys(DTYPES[:3], None if dtype is None else get_format(dtype).name)
-    reading = Reading.of(given | {"other": other}, unit, {"device": device, **types})
+    reading = Reading.of(given | {"other": other}, unit, {"device": device, **types}, tolerance=tolerance)
     return GemmSweep._read(source, replace(reading, shape=check_shape(shape)))

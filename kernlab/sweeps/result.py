@@ -285,6 +285,7 @@ def read_sweep(
     settings: Names = None,
     check: Names = None,
     other: Names = None,
+    tolerance: Mapping[str, float] | None = None,
     device: str | None = None,
     flops: Callable[..., float] | None = None,
     bytes: Callable[..., float] | None = None,
@@ -313,6 +314,8 @@ def read_sweep(
         The columns that say whether a result was right.
     other : str or list of str, optional
         Columns to keep and not use.
+    tolerance : dict of str to float, optional
+        For a column of errors such as `max_err`, the most that a right result may have.
     device : str, optional
         The GPU, for a file that does not state it.
     flops, bytes : callable, optional
@@ -342,5 +345,5 @@ def read_sweep(
         "check": check,
         "other": other,
     }
-    reading = Reading.of(given, unit, {"device": device}, work={"flops": flops, "bytes": bytes})
+    reading = Reading.of(given, unit, {"device": device}, {"flops": flops, "bytes": bytes}, tolerance)
     return Sweep._read(source, reading)

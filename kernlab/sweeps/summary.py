@@ -1,6 +1,5 @@
 """The report that a sweep shows in a cell."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -12,15 +11,11 @@ from kernlab.display.text import count, join, percent, short_paths, shorten, sho
 from kernlab.sweeps import analyses
 from kernlab.sweeps.columns import optional, spell, varies_within
 from kernlab.sweeps.grid import DEFAULT, Grid, geomean
-from kernlab.sweeps.readers.words import ROLES, is_counter
+from kernlab.sweeps.readers.words import ROLES, is_condition, is_counter
 from kernlab.sweeps.schema import MEASURES, NEW_VALUES, STATUSES
 from kernlab.sweeps.tables import ROWS, losses, measure_columns, problem_table, standings_table
 
 _MOST_NOTES, _MOST_FAULTS = 8, 4
-# These change a time, and are part of neither the problem nor the algorithm.
-_CONDITION = re.compile(
-    r"beta|ld[a-d]|bias\w*|activation_type|operator|rowwise|(?:nvml|tegra)_\w*(?:limit|clock)"
-)
 
 
 @dataclass(frozen=True)
@@ -157,6 +152,11 @@ def _remarks(grid: Grid, best: pd.DataFrame) -> list[Note | str]:
                 f"On {count(retimed, 'problem')} a kernel was faster on values that it had seen, "
                 "so yours were timed in single calls on new values."
             )
+        if "inputs_varied" in frame:
+            remarks.append(
+                "inputs gave the same values at each call, and they could not be varied, so a kernel that "
+                "remembers its result would pass. Draw new values at each call."
+            )
     return remarks
 
 
@@ -172,7 +172,7 @@ def _repeats(grid: Grid, roles: Mapping[str, str]) -> list[Note | str]:
 
     def may_matter(name: str) -> bool:
         unused_text = roles.get(name) == "other" and frame[name].dtype == "category" and not is_counter(name)
-        return unused_text or bool(_CONDITION.fullmatch(name))
+        return unused_text or is_condition(name)
 
     doubts = []
     if mixed := [name for name in frame if may_matter(name) and differs(name)]:

@@ -215,11 +215,11 @@ def test_what_is_not_known_is_missing():
     assert row[["share_of_peak", "bound", "waves", "aligned", "padded_m"]].isna().all()
 
 
-def test_the_report_says_what_was_taken_for_repeats():
+def test_rows_that_differ_in_beta_are_no_repeats():
     rows = [samples.cutlass_row("a", 1 + beta, beta=beta) for beta in (0, 1, 5)]
     sweep = kl.read_gemm(io.StringIO(samples.CUTLASS_HEADER + "".join(rows)))
-    assert sweep.best().time_ms[0] == 2
-    assert "They differ in beta" in repr(sweep)
+    best = sweep.best()
+    assert dict(zip(best.qualifier, best.time_ms, strict=True)) == {"beta=0": 1, "beta=1": 2, "beta=5": 6}
 
 
 @pytest.mark.parametrize("condition", ["m < 0", "status == 'failed'"])

@@ -215,3 +215,19 @@ def test_a_column_that_may_be_a_bound_or_a_kernel_is_asked_about():
     assert set(kl.read_sweep(table.format("ideal_ms")).best()["algorithm"]) == {"tiled"}
     with pytest.raises(kl.InputError, match="ideal_tile_ms"):
         kl.read_sweep(table.format("ideal_tile_ms"))
+
+
+@pytest.mark.parametrize(
+    ("models", "role"),
+    [
+        ("triton_v1 triton_v2", "name"),
+        ("eager compiled", "name"),
+        ("Model ModelNew", "name"),
+        ("llama-7b llama-13b", "problem"),
+        ("torch_bert torch_gpt2", "problem"),
+    ],
+)
+def test_a_model_is_a_rival_only_if_it_is_named_like_an_implementation(models, role):
+    sweep = read("n,model,time_ms\n1,{0},2\n1,{1},1\n2,{0},3\n2,{1},4\n".format(*models.split()))
+    assert sweep.roles["model"] == role
+    assert any("algorithm='model'" in note for note in sweep.notes) == (role == "problem")

@@ -1,6 +1,6 @@
 """From what any GEMM reader gives to the one table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 
 import numpy as np
@@ -11,11 +11,13 @@ from kernlab.gemm.dtypes import DTYPES, type_name
 from kernlab.gemm.peaks import lowered_math
 from kernlab.gemm.readers import own_table
 from kernlab.gemm.schema import CORE, PROBLEM, SIZES, GemmSchema, flops
-from kernlab.sweeps.columns import as_text, derive_text, optional
+from kernlab.sweeps.columns import Values, as_text, derive_text, distinct, group_ids, labels, optional
+from kernlab.sweeps.names import with_settings
 from kernlab.sweeps.readers.reading import Contents, Reading
 from kernlab.sweeps.readers.sheet import MAX_SIZE, Sheet
 from kernlab.sweeps.readers.sources import SweepReader
 from kernlab.sweeps.readers.tidy import arranged, common_columns
+from kernlab.sweeps.readers.words import is_condition
 from kernlab.sweeps.schema import Schema
 
 _LEADING = (
@@ -79,11 +81,31 @@ class GemmReader(SweepReader):
         hints = (columns[name] for name in ("tool", "algorithm", "dtype_a", "dtype_compute"))
         columns["math"] = derive_text(lowered_math, sheet.text("math", type_name), *hints)
         columns["reported_tflops"] = sheet.number("reported_tflops")
+        if reading.has_new_rows:
+            columns["qualifier"] = _with_conditions(columns, sheet)
         schema = GemmSchema((*PROBLEM, "qualifier") if pd.notna(columns["qualifier"]).any() else PROBLEM)
         table = pd.DataFrame(columns, copy=False)
         table["tflops"] = flops(table) / columns["time_ms"] / 1e9
         table["too_good"] = schema.too_good(table)
         return arranged(table, sheet, CORE, _LEADING), schema
+
+
+def _with_conditions(columns: Mapping[str, Values], sheet: Sheet) -> Values:
+    """The qualifier, with each condition, such as beta, in which one algorithm's rows of a problem differ."""
+    qualifier = columns["qualifier"]
+    for name in filter(is_condition, sheet.left()):
+        codes, values = distinct(sheet.typed(name))
+        if len(values) < 2:
+            continue
+        problems, _ = group_ids([qualifier, *(columns[each] for each in PROBLEM)], sheet.rows)
+        stated = pd.Series(codes).where(codes >= 0)
+        counts = stated.groupby([problems, distinct(columns["algorithm"])[0]]).transform("nunique")
+        is_split = np.isin(problems, problems[counts > 1])
+        spelt = labels(
+            [with_settings(None, [(name, value)]) for value in values], np.where(is_split, codes, -1)
+        )
+        qualifier = derive_text(lambda *parts: " ".join(filter(None, parts)) or None, qualifier, spelt)
+    return qualifier
 
 
 def _time_from_rate(frame: pd.DataFrame) -> np.ndarray:

@@ -22,7 +22,7 @@ def _is_status(name: str) -> bool:
 
 
 def _is_error_size(name: str, sheet: Sheet) -> bool:
-    """Such as `max_err`. No tolerance is known, so only an infinite one fails."""
+    """Such as `max_err`. An infinite one fails whatever the tolerance."""
     return bool(re.search(r"(?:^|_)(?:err|error|diff)$", snake(name))) and sheet.typed(name).dtype.kind == "f"
 
 

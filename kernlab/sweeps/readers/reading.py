@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import NamedTuple, Self, TypeAlias
 
 import pandas as pd
@@ -31,7 +32,9 @@ class Reading:
     supplied: Mapping[str, str] = field(default_factory=dict)  # Values for columns that a file leaves empty.
     work: Mapping[str, Callable[..., float]] = field(default_factory=dict)  # `flops` and `bytes`.
     shape: Sequence[int | str | None] = (None, None, None)  # Of a GEMM: sizes, or columns that hold them.
+    tolerance: Mapping[str, float] = field(default_factory=dict)  # By column of errors.
 
+    has_new_rows: bool = False  # Whether any came from elsewhere than a sweep, and so are yet to be reviewed.
     notes: list[str] = field(default_factory=list)
     roles: dict[str, str] = field(default_factory=dict)
     problem: list[str] = field(default_factory=list)  # The frames' columns that tell problems apart.
@@ -43,17 +46,22 @@ class Reading:
         unit: str | None,
         supplied: Mapping[str, str | None],
         work: Mapping[str, Callable[..., float] | None] | None = None,
+        tolerance: Mapping[str, float] | None = None,
     ) -> Self:
         """From a public reader's arguments, of which None means "not given"."""
         functions = {name: function for name, function in (work or {}).items() if function is not None}
         for name, function in functions.items():
             if not callable(function):
                 raise InputError(f"{name}= is a function of the problem's columns, such as lambda n: 8 * n")
+        limits = {} if tolerance is None else tolerance
+        if not (isinstance(limits, Mapping) and all(isinstance(v, Real) and v >= 0 for v in limits.values())):
+            raise InputError("tolerance= gives the most that a column may hold, as in {'max_err': 0.01}")
         return cls(
             {argument: _listed(names) for argument, names in given.items() if names is not None},
             check_unit(unit),
             {name: str(value) for name, value in supplied.items() if value is not None},
             functions,
+            tolerance={str(name): float(limit) for name, limit in limits.items()},
         )
 
 

@@ -31,6 +31,7 @@ from kernlab.sweeps.readers.units import heading
 from kernlab.sweeps.readers.words import (
     CALLS,
     NAMES,
+    are_implementations,
     are_passes,
     has_two_meanings,
     is_counter,
@@ -122,6 +123,12 @@ class _Assignment:
             roles.settings += self._claim(filter(self._is_named_setting, self.free))
         for name in self.free:
             self._place_by_values(name)
+        if not (roles.name or roles.settings or self._is_wide or "problem" in given):
+            self.reading.notes += [
+                f"{name!r} is read as part of the problem. If it names rivals, pass algorithm={name!r}."
+                for name in self._models()
+                if name in roles.problem and self._count(name) > 1
+            ]
         if self._has_rivals and roles.series:
             self._refuse_totals()
             self._refuse_unread_checks()
@@ -230,7 +237,16 @@ class _Assignment:
         spellings = [f"{word}{ending}" for word in NAMES for ending in ("", "_name", "_id")]
         spellings += [*(f"kernel_{word}" for word in NAMES), "name"]
         found = {snake(name): name for name in self.free if not has_fractions(self.sheet.typed(name))}
-        return [found[spelling] for spelling in spellings if spelling in found]
+        models = (
+            name
+            for name in self._models()
+            if name in self.free and are_implementations(distinct(self.sheet.typed(name))[1])
+        )
+        return [*(found[spelling] for spelling in spellings if spelling in found), *models]
+
+    def _models(self) -> list[str]:
+        """A `model` is mostly the workload, but may be a version of one. Only its values can tell."""
+        return [name for name in self.sheet.left() if snake(name) in ("model", "model_name")]
 
     def _likeliest_name(self) -> list[str]:
         """A `kernel` that several backends or the like have run is the operation, and they are the rivals."""

@@ -79,9 +79,13 @@ class Sheet:
         self._taken.add(name)
         return self.columns[name]
 
-    def resolve(self, name: str, argument: str) -> str:
+    def find_as_given(self, name: str) -> str | None:
         """The column that a caller means by `name`."""
-        found = name if name in self.columns else self._names.get(snake(name))
+        return name if name in self.columns else self._names.get(snake(name))
+
+    def resolve(self, name: str, argument: str) -> str:
+        """As `find_as_given`, but there must be one."""
+        found = self.find_as_given(name)
         if found is None:
             raise self.error(f"has no column {name!r} for {argument}=; it has {join(self.columns, 20)}")
         return found

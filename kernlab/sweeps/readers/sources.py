@@ -18,7 +18,7 @@ from kernlab.core.inputs import Input
 from kernlab.core.storage import load_tables, save_tables
 from kernlab.display.text import count, join, short_paths
 from kernlab.sweeps.columns import as_text, constant, derive_number, derive_text, optional
-from kernlab.sweeps.readers import table
+from kernlab.sweeps.readers import accuracy, table
 from kernlab.sweeps.readers.reading import Contents, Reading
 from kernlab.sweeps.readers.sheet import Sheet, snake
 from kernlab.sweeps.readers.tidy import tidy
@@ -76,7 +76,11 @@ class SweepReader:
         if not frames:
             name = None if isinstance(source, list) or "\n" in str(source) else str(source)
             raise InputError(f"holds no results. {' '.join(reading.notes)}", name)
-        return self.from_frames(frames, reading)
+        contents = self.from_frames(frames, reading)
+        contents = contents._replace(frame=accuracy.judged(contents.frame, reading.tolerance))
+        if reading.has_new_rows:
+            contents = contents._replace(notes=(*accuracy.doubts(contents, reading), *contents.notes))
+        return contents
 
     def from_frames(self, frames: Sequence[pd.DataFrame], reading: Reading) -> Contents:
         """The sweep of frames whose columns already have kernlab's names."""
@@ -94,6 +98,7 @@ class SweepReader:
             whole = frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
             problem = table.exported_problem(list(whole))
             if problem is None or reading.given:
+                reading.has_new_rows = True
                 yield from self.from_sheet(Sheet.from_frame(whole), reading)
             else:
                 reading.problem += problem
@@ -113,6 +118,7 @@ class SweepReader:
                 yield from (self._adopt(_load(file), reading) for file in files)
                 continue
             for frame in self.domain.readers[tool].read(files, reading):
+                reading.has_new_rows |= table.exported_problem(list(frame)) is None
                 yield frame if "tool" in frame else frame.assign(tool=constant(tool, len(frame)))
         if skipped:
             names = join(short_paths(skipped).values())

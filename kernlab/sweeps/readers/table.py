@@ -20,7 +20,7 @@ from kernlab.sweeps.readers.roles import PASSED_THROUGH, Roles
 from kernlab.sweeps.readers.sheet import Sheet, sheets, snake
 from kernlab.sweeps.readers.tidy import free_name
 from kernlab.sweeps.readers.timed import Series
-from kernlab.sweeps.readers.words import DEVICES, NAMES
+from kernlab.sweeps.readers.words import DEVICES, NAMES, measures_error
 
 SIGNATURES = {ANY_TABLE: rf"(?i){TOP}{TIMES}{THEN_NUMBERS}"}
 _ROW = r"[,;\t]|^\W*\d+\W*$"
@@ -167,6 +167,16 @@ def measurements(sheet: Sheet, found: Roles, shared: dict[str, Values]) -> list[
             "tool": constant("triton" if is_wide and sheet.has_files else "table", sheet.rows),
         }
         own = {name: column for name, column in kept.items() if not (is_rival and name in PASSED_THROUGH)}
+        if series.name:
+            own = {k: v for k, v in own.items() if not measures_error(k) or _is_of(k, series, found.series)}
         frame = pd.DataFrame(source | own | shared | columns, copy=False)
         frames.append(frame.drop_duplicates([*shared, *columns]) if is_rival else frame)
     return frames
+
+
+def _is_of(errors: str, series: Series, every: list[Series]) -> bool:
+    """`mine_max_err` is of the series `mine`. A plain `max_err` is of all but a baseline."""
+    owners = [each for each in every if each.name and f"_{snake(each.name)}_" in f"_{snake(errors)}_"]
+    own = [each for each in every if not timed.is_baseline(each.name or "")]
+    # In `max_err_vs_torch`, the baseline is what the others were compared with.
+    return series in ([each for each in owners if each in own] or own or every)

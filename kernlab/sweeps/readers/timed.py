@@ -176,6 +176,11 @@ def _is_rival(owner: tuple[str, ...]) -> bool:
     return any(map(_RIVAL.fullmatch, owner))
 
 
+def is_baseline(name: str) -> bool:
+    """Whether an algorithm is named as a library or a reference is."""
+    return _is_rival(tuple(snake(name).split("_")))
+
+
 def _attach_lone_rates(
     series: dict[tuple[str, ...], Series],
     kinds: dict[tuple[str, ...], str],

@@ -55,6 +55,16 @@ _FAULTS = re.compile(
     r"(?:is_|has_|n_|num_)?(?:failed|failures|mismatch(?:es)?|incorrect|wrong|errors|oom|nans?|diverged)"
     r"|(?:exit|return)_?code"
 )
+_CONDITION = re.compile(
+    r"beta|ld[a-d]|bias\w*|activation_type|operator|rowwise|(?:nvml|tegra)_\w*(?:limit|clock)"
+)
+_ACCURACY = re.compile(
+    r"(?:^|_)(?:max|mean|abs|rel|norm|l2|l?inf|rms)\w*?(?:err|error|diff)(?:_|$)|(?:^|_)r?mse$|^err(?:or)?$"
+)
+_IMPLEMENTATION = re.compile(
+    r"triton|(?:py)?torch|cuda|cutlass|cublas|cudnn|cupy|numpy|numba|tensorrt|inductor|eager|compiled?|naive"
+    r"|(?:un)?fused|baseline|ref(?:erence)?|original|mine|ours|custom|optimi[sz]ed|kernel|model_?new"
+)
 
 _YES, _NO = "true|yes|y|1(?:_0+)?", "false|no|n|0(?:_0+)?"
 _BAD = r"(?:mismatch|error|failure|fail)(?:e?s)?"
@@ -108,6 +118,23 @@ def checked_part(name: str) -> str | None:
 def counts_faults(name: str) -> bool:
     """Whether a column is one in which 0 or false is the good answer."""
     return bool(_FAULTS.fullmatch(snake(name)))
+
+
+def is_condition(name: str) -> bool:
+    """Whether a tuner's column changes a time, though it is part of neither the shape nor the algorithm."""
+    return bool(_CONDITION.fullmatch(name))
+
+
+def measures_error(name: str) -> bool:
+    """Whether a column says how far a result is from the right one."""
+    return bool(_ACCURACY.search(snake(name)))
+
+
+def are_implementations(cells: Iterable[object]) -> bool:
+    """`eager` and `triton` are, as are `triton_v1` and `triton_v2`. `torch_bert` and `torch_gpt2` are not."""
+    names = [re.sub(r"v?\d+", "", snake(cell)) for cell in cells]
+    marks = {frozenset(filter(_IMPLEMENTATION.fullmatch, name.split("_"))) for name in names}
+    return len(marks) > 1 or (len(names) > len(set(names)) == 1 and all(marks))
 
 
 def status_of(word: str) -> str | None:

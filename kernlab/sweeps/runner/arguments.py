@@ -11,12 +11,13 @@ import numpy as np
 from kernlab.core.errors import InputError
 from kernlab.core.timing import Job
 from kernlab.sweeps.runner import copies
-from kernlab.sweeps.runner.candidates import Candidate, Row, blaming_candidate
+from kernlab.sweeps.runner.candidates import Candidate, Row, blaming_candidate, incorrect
 from kernlab.sweeps.runner.devices import device_of
-from kernlab.sweeps.runner.reference import Outcome, Reference, call, is_float
+from kernlab.sweeps.runner.reference import Outcome, Reference, call, is_float, is_integer
 
 _MOST_COPIES = 256  # Beyond this, the arrays are so small that a call's own cost hides a cache miss.
 _POISONED_BLOCKS = 4  # For each output. An allocator hands back the blocks that were freed last.
+_DIVISORS = 2, 6  # An integer loses from a half to a fifth.
 _POISON_INTEGER = 0x55  # Fits every type, and is no likely answer.
 
 
@@ -45,6 +46,8 @@ class Arguments:
                 "the reference returns nothing and changes no argument, so nothing can be checked"
             )
         self._updated = updated
+        self._is_constant = self._has_constant_integers()
+        self._takes_other_integers: set[str] = set()  # The names of the candidates that were right on them.
         size = sum(
             math.prod(array.shape) * array.itemsize for array in copies.arrays_in(self._first).values()
         )
@@ -66,7 +69,7 @@ class Arguments:
         yield
 
     def job_on_new_values(self, candidate: Candidate) -> Job:
-        fresh = self._fresh()
+        fresh = self._other_integers() if candidate.name in self._takes_other_integers else self._fresh()
         given = self._timed_memory_for(fresh)
         return Job(lambda: call(candidate.run, given), lambda: self._holding(given, fresh), repeatable=False)
 
@@ -79,14 +82,54 @@ class Arguments:
             copies.load(self._copies[0], self._first)
 
     def check(self, candidate: Candidate) -> Row:
-        fresh = self._fresh()
-        given = self._timed_memory_for(fresh)
-        with self._holding(given, fresh):
+        row = self._judge(candidate, self._fresh())
+        return row | self._check_on_other_integers(candidate) if self._is_constant and _is_ok(row) else row
+
+    def _judge(self, candidate: Candidate, values: Any, reference_values: Any = None) -> Row:
+        given = self._timed_memory_for(values)
+        with self._holding(given, values):
             self._poison_allocator()
             with blaming_candidate():  # Before the reference, so that no right answer lies in freed memory.
                 outcome = Outcome(call(candidate.run, given), given)
                 self.device.timer.synchronize()
-            return self._reference.judge(outcome, fresh, self._updated)
+            if reference_values is not None:
+                outcome, values = Outcome(outcome.returned, reference_values), reference_values
+            return self._reference.judge(outcome, values, self._updated)
+
+    def _has_constant_integers(self) -> bool:
+        arrays = copies.arrays_in(self._first).values()
+        return not any(map(is_float, arrays)) and not copies.changed(self._first, self._drawn())
+
+    def _check_on_other_integers(self, candidate: Candidate) -> Row:
+        """They may break what a kernel relies on, such as being distinct. So only a stale result fails."""
+        other = self._other_integers()
+        try:
+            if not copies.changed(self._first, other):
+                return {"inputs_varied": False}
+            if _is_ok(self._judge(candidate, other)):
+                self._takes_other_integers.add(candidate.name)
+                return {}
+            is_stale = not self._updated and _is_ok(self._judge(candidate, other, self._first))
+        except Exception:  # The kernel, or the reference, refuses them.
+            is_stale = False
+        if is_stale:
+            return incorrect("given other integers, it still returns its result for the first ones")
+        return {"inputs_varied": False}
+
+    def _other_integers(self) -> Any:
+        """The first array of integers, moved toward zero. That keeps their signs, bounds and order."""
+        other = copies.copied(self._first)
+        data = next(
+            (each for each in copies.arrays_in(other).values() if is_integer(each) and each.ndim), None
+        )
+        if data is not None:
+            # Two divisors and a cut make far more arrays than a kernel has seen.
+            cut, divisor = (int(self._rng.integers(*span)) for span in ((0, len(data) + 1), _DIVISORS))
+            moved = copies.copy(data)
+            moved[:cut] -= moved[:cut] // divisor
+            moved -= moved // divisor
+            copies.assign(data, moved)
+        return other
 
     def _fresh(self) -> Any:
         """New values. If `draw` always gives the same, the first array of floats is scaled."""
@@ -113,3 +156,7 @@ class Arguments:
         ]
         for block in blocks:
             block[...] = math.nan if is_float(block) else _POISON_INTEGER
+
+
+def _is_ok(row: Row) -> bool:
+    return bool(row["status"] == "ok")

@@ -72,3 +72,21 @@ def device_of(arrays: Sequence[Any]) -> Device:
         return Device(timer, str(facts.uuid), facts.L2_cache_size)
     address = f"{facts.pci_domain_id:04x}:{facts.pci_bus_id:02x}:{facts.pci_device_id:02x}.0"
     return Device(timer, address, facts.L2_cache_size)
+
+
+def torch_switches() -> list[str]:
+    """Those of PyTorch's global switches that choose other kernels, where they are not as it starts."""
+    if (torch := sys.modules.get("torch")) is None:
+        return []
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    # From 2.9 on, reading `allow_tf32` may raise once `fp32_precision` has been set.
+    is_tf32 = (
+        matmul.fp32_precision == "tf32" if hasattr(torch.backends, "fp32_precision") else matmul.allow_tf32
+    )
+    switches = {
+        "tf32 products": is_tf32,
+        "full-precision reductions": not matmul.allow_fp16_reduced_precision_reduction,
+        "cudnn.benchmark": cudnn.benchmark,
+        "deterministic": cudnn.deterministic or torch.are_deterministic_algorithms_enabled(),
+    }
+    return [name for name, is_set in switches.items() if is_set]

@@ -28,6 +28,11 @@ def is_float(array: Array) -> bool:
     return known is not None and known.kind in ("float", "complex")
 
 
+def is_integer(array: Array) -> bool:
+    known = _format(array)
+    return known is not None and known.kind == "int"
+
+
 @dataclass(frozen=True)
 class Outcome:
     """What a call returned, and its arguments as it left them."""

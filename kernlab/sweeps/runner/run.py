@@ -10,6 +10,7 @@ from kernlab.core.notices import notify, progress
 from kernlab.display.text import count
 from kernlab.sweeps.runner.benchmark import DeviceLost
 from kernlab.sweeps.runner.candidates import Row
+from kernlab.sweeps.runner.devices import torch_switches
 from kernlab.sweeps.runner.ledger import AnySweep, Ledger
 
 Problem = TypeVar("Problem", contravariant=True)
@@ -54,7 +55,8 @@ def run(
     notes: Sequence[str] = (),
 ) -> AnySweep:
     """Measure what the file at `path` lacks. An interrupt returns the problems that were finished."""
-    ledger = Ledger(path, kind, plan.problem_columns(problems), plan.description, plan.fingerprints())
+    description = ", ".join([plan.description, *torch_switches()])
+    ledger = Ledger(path, kind, plan.problem_columns(problems), description, plan.fingerprints())
 
     def is_on_file(problem: Problem) -> bool:
         columns = plan.columns(problem)

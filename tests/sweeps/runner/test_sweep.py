@@ -230,3 +230,41 @@ def test_a_process_that_dies_has_saved_every_finished_problem(tmp_path):
     )
     assert subprocess.run([sys.executable, "-c", code, tmp_path / "s"], check=False).returncode == 3
     assert list(kl.read_sweep(tmp_path / "s").frame.n) == [1, 2, 3]
+
+
+def test_kernels_that_remember_constant_integers_are_caught():
+    first, by_value = [], {}
+
+    def once(x):
+        first.append(first[0] if first else np.cumsum(x))
+        return first[0].copy()
+
+    def memo(x):
+        return by_value.setdefault(x.tobytes(), np.cumsum(x))
+
+    kernels = {"right": lambda x: np.add.accumulate(x), "once": once, "memo": memo}
+    result = measure(kernels, lambda n: np.arange(n), reference=lambda x: np.cumsum(x))
+    assert status(result) == {"right": "ok", "once": "incorrect", "memo": "incorrect"}
+
+
+@pytest.mark.parametrize("make", [lambda n: np.arange(n)[::-1].copy(), lambda n: np.zeros(1, int)])
+def test_a_kernel_may_rely_on_constant_integers_being_a_permutation(make):
+    def inverse(order):
+        out = np.zeros_like(order)
+        out[order] = np.arange(len(order))
+        return out
+
+    result = measure({"scatter": inverse}, make, reference=lambda order: np.argsort(order))
+    assert status(result) == {"scatter": "ok"} and "could not be varied" in repr(result)
+
+
+def test_a_problem_is_measured_again_once_tf32_is_allowed(tmp_path):
+    torch = pytest.importorskip("torch")
+    again = partial(measure, {"same": softmax}, path=tmp_path / "sweep.kernlab")
+    again()
+    assert "came from the file" in repr(again())
+    torch.set_float32_matmul_precision("high")
+    try:
+        assert "came from the file" not in repr(again())
+    finally:
+        torch.set_float32_matmul_precision("highest")
