@@ -59,6 +59,10 @@ def draw_pages():
     save("gemm", chart(gemm, "heatmap", size=(9.6, 3.7)))
     dump = kl.read_ir(kl.example("ir/difference.txt"), lengths={"r0": 1024, "r1": 1024})
     save("ir", chart(dump, size=(8, 2.2)))
+    a, b = np.random.default_rng(0).integers(-999, 999, (2, 200, 200)).astype("float16") / 256
+    broken = (a.astype("float32") @ b).astype("float16")
+    broken[192:] = 0
+    save("numerics", bytes(kl.compare(broken, a.astype("float64") @ b).explore().figures[0].value))
 
 
 def run_tour():
