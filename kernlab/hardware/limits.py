@@ -66,7 +66,7 @@ def fit(
 
 
 def blocks_by_warps(arch: Architecture, warps: Integers) -> np.ndarray:
-    return np.where(warps <= MAX_BLOCK_SIZE // WARP_SIZE, arch.max_warps // warps, 0)
+    return np.floor_divide(arch.max_warps, warps) * (warps <= MAX_BLOCK_SIZE // WARP_SIZE)
 
 
 def blocks_by_registers(arch: Architecture, warps: Integers, regs_per_thread: Integers) -> np.ndarray:
@@ -85,7 +85,9 @@ def blocks_by_shared_memory(arch: Architecture, shared_bytes: Integers, carveout
     per_block = _round_up(shared_bytes + arch.reserved_shared, arch.shared_unit)
     preferred = carveout * arch.shared_per_sm // 100
     sizes = np.array(arch.shared_sizes_kib, np.int32) * KIB
-    per_sm = sizes.take(np.searchsorted(sizes, np.maximum(preferred, per_block)), mode="clip")
+    per_sm = sizes[-1]
+    if np.any(preferred < per_sm):  # The search is slow, and the default needs none.
+        per_sm = sizes.take(np.searchsorted(sizes, np.maximum(preferred, per_block)), mode="clip")
     blocks = np.where(per_block > 0, per_sm // np.maximum(per_block, 1), arch.max_blocks)
     return blocks * (shared_bytes <= arch.shared_per_block)
 
@@ -101,7 +103,8 @@ def _divide_up(value: Integers, unit: int) -> np.ndarray:
 
 
 def _round_up(value: Integers, unit: int) -> np.ndarray:
-    return _divide_up(value, unit) * unit
+    """`unit` is a power of two."""
+    return np.bitwise_and(value + (unit - 1), -unit)
 
 
 def _first_true(conditions: list[np.ndarray | bool]) -> np.ndarray:

@@ -14,6 +14,7 @@ from kernlab.hardware.gpus import architecture_of
 DEFAULT_CARVEOUT = -1  # As CUDA spells it. The driver then allows the most shared memory.
 _LARGEST = 1 << 60  # Sums of a few such numbers still fit in 64 bits.
 _NARROW = 1 << 29  # And of these in 32 bits, which halve the memory and divide faster.
+_DIGITS_IN_INT64 = 9
 _BATCH = 1 << 15  # Launches at a time, so that the formulas' temporaries stay in the CPU's cache.
 
 
@@ -91,14 +92,14 @@ def occupancy(
     max_warps = np.array([each.max_warps for each in architectures], np.int32).take(launches["arch"])
     columns = {
         **launches,
-        "arch": pd.Categorical.from_codes(launches["arch"], names),
+        "arch": pd.Categorical.from_codes(launches["arch"], names, validate=False),
         "carveout": pd.arrays.IntegerArray(launches["carveout"], launches["carveout"] == DEFAULT_CARVEOUT),
         "blocks_per_sm": fit.blocks,
         "active_warps": fit.active_warps,
         "max_warps": max_warps,
         "occupancy": fit.active_warps / max_warps,
-        "limiter": pd.Categorical.from_codes(fit.limiter, limits.LIMITERS),
-        "reason": pd.Categorical.from_codes(fit.refusal, limits.REFUSALS),
+        "limiter": pd.Categorical.from_codes(fit.limiter, limits.LIMITERS, validate=False),
+        "reason": pd.Categorical.from_codes(fit.refusal, limits.REFUSALS, validate=False),
     }
     given = [arch, block_size, regs_per_thread, shared_bytes, dynamic_shared_bytes, barriers, carveout]
     return pd.DataFrame(columns, index=_common_index(given, len(max_warps)), copy=False)
@@ -154,16 +155,28 @@ def whole_numbers(name: str, given: object, least: int = 0, most: int = _LARGEST
 
 def _factorize(arch: ArrayLike) -> tuple[np.ndarray, list[str]]:
     """A code for each element, and the distinct names."""
-    if isinstance(arch, pd.Series | pd.Index | pd.Categorical):
-        shape, flat = arch.shape, arch
+    if isinstance(arch, np.ndarray) and arch.dtype.kind == "U" and arch.size:
+        shape, (codes, distinct) = arch.shape, _factorize_text(arch.ravel())
+    elif isinstance(arch, pd.Series | pd.Index | pd.Categorical):
+        shape, (codes, distinct) = arch.shape, pd.factorize(arch)
     else:
         values = np.asarray(arch, object)
-        shape, flat = values.shape, values.ravel()
-    codes, distinct = pd.factorize(flat)
+        shape, (codes, distinct) = values.shape, pd.factorize(values.ravel())
     if codes.min(initial=0) < 0:
         raise InputError("arch has a missing value")
     merged, names = pd.factorize(np.array([str(name) for name in distinct], object))  # 86 and "86" are one.
-    return merged.astype(np.int32)[codes].reshape(shape), list(names)
+    return merged.astype(np.min_scalar_type(-len(names) - 1)).take(codes).reshape(shape), list(names)
+
+
+def _factorize_text(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Names as short as `sm_90a` are read as numbers in base 128, which spares making an object of each."""
+    digits = texts.view(np.uint32).reshape(len(texts), -1)
+    if digits.shape[1] > _DIGITS_IN_INT64 or digits.max() >= 128:
+        return pd.factorize(texts.astype(object))
+    codes, numbers = pd.factorize(np.einsum("ij,j", digits, 128 ** np.arange(digits.shape[1])))
+    rows = np.empty(len(numbers), int)
+    rows[codes] = np.arange(len(codes))
+    return codes, texts[rows]
 
 
 def _broadcast(arguments: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

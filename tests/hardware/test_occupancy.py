@@ -149,3 +149,11 @@ def test_agrees_with_the_driver(values):
             )
             ask = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
             assert ours.blocks_per_sm[0] == ask(kernel.kernel.ptr, threads, dynamic)
+
+
+@pytest.mark.parametrize("names", [["sm_90", "86", "sm_100a", "sm_90"], ["compute_100", "H100", "H100"]])
+def test_an_array_of_strings_reads_as_a_list_does(names):
+    listed, array = (
+        kl.occupancy(each, block_size=64, regs_per_thread=40) for each in (names, np.array(names))
+    )
+    assert listed.equals(array) and list(array["arch"]) == names
