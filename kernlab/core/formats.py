@@ -19,6 +19,7 @@ from kernlab.core.storage import saved_kind
 SAVED = "kernlab"  # The format that `.save()` writes.
 ANY_TABLE = "table"  # A user's own table. Any tool's CSV looks like one, so it is the last resort.
 _TABLES = (ANY_TABLE, "gemm-table")  # Either reader of sweeps may be given these.
+_TOP_OF_A_TABLE = 1 << 15  # Characters. A tool whose file starts like a table shows itself within these.
 
 
 @dataclass(frozen=True)
@@ -145,9 +146,10 @@ def _format_or_table(file: Input, domain: str) -> str | None:
     if name is None and (file.in_folder or saved_kind(file)):
         return None
     # Only a reader of sweeps can have a claim to what looks like a table of times.
+    text = file.head if name is None else file.head[:_TOP_OF_A_TABLE]
     for other in DOMAINS if name is None else ("gemm", "sweep"):
         theirs = [pattern for key, pattern in DOMAINS[other].signatures.items() if key not in _TABLES]
-        if other != domain and any(re.search(pattern, file.head, re.M) for pattern in theirs):
+        if other != domain and any(re.search(pattern, text, re.M) for pattern in theirs):
             return None
     return name or ANY_TABLE
 

@@ -20,7 +20,8 @@ def best(grid: Grid) -> pd.DataFrame:
         rows, _ = grid.rows_of(grid.winner[too_good])
         rows = rows[grid.frame["too_good"].to_numpy()[rows]]
         warning[grid.row_problem[rows]] = grid.schema.warnings(grid.frame.iloc[rows])
-    return grid.describe(grid.winner).assign(
+    return grid.describe(
+        grid.winner,
         runner_up=grid.name_of(second),
         margin=at(grid.cost, second) / grid.best_cost - 1,
         within_noise=overlap(grid.interval(grid.winner), grid.interval(second)),
@@ -61,7 +62,8 @@ def regret(grid: Grid, baseline: str) -> pd.DataFrame:
     reason[(grid.candidates > 0) & ~grid.contested] = (
         "only one result was kept, so there is nothing to compare"
     )
-    return grid.describe(grid.winner).assign(
+    return grid.describe(
+        grid.winner,
         baseline=grid.name_of(cells),
         baseline_ms=at(grid.time_ms, cells),
         slowdown=np.where(pd.isna(reason), at(grid.slowdown, cells), np.nan),
@@ -82,7 +84,8 @@ def cover(grid: Grid, n: int, problems: np.ndarray) -> Dispatch:
     wanted = np.isin(grid.problem, problems)
     chosen, optimal = choose(grid.problem[wanted], grid.algorithm[wanted], np.log(grid.slowdown[wanted]), n)
     cells = grid.fastest(np.flatnonzero(np.isin(grid.algorithm, chosen)))
-    table = grid.describe(cells).assign(
+    table = grid.describe(
+        cells,
         best_ms=at(grid.time_ms, grid.winner),
         slowdown=at(grid.slowdown, cells),
         too_good=at(grid.flag("too_good"), cells, False),

@@ -6,7 +6,7 @@ A sweep repeats a few thousand names over a million rows, so its text is held as
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +17,7 @@ from kernlab.display.text import is_missing
 Values: TypeAlias = pd.Series | pd.api.extensions.ExtensionArray | np.ndarray
 
 _FEW_CATEGORIES = 100
+_SPARSE = 8  # With this many possible keys for each row, sorting beats a table of them.
 
 
 @lru_cache(maxsize=512)
@@ -49,6 +50,8 @@ def distinct(column: Values) -> tuple[np.ndarray, list[Any]]:
         return values.codes, np.asarray(values.categories, object).tolist()
     if isinstance(values, pd.arrays.NumpyExtensionArray):
         values = np.asarray(values)
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and len(values) and _is_constant(values):
+        return np.zeros(len(values), np.int8), values[:1].tolist()
     try:
         codes, unique = pd.factorize(values)
     except TypeError:  # Cells that hold lists or dicts.
@@ -78,14 +81,38 @@ def as_text(column: Values, change: Callable[[str], str | None] = str) -> pd.Cat
 
 def group_ids(columns: Iterable[Values], rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's group, numbered in order of appearance, and the first row of each group."""
-    keys = [key for key in map(_group_key, columns) if rows and (key != key[0]).any()]
+    keys = [key for key in map(_group_key, columns) if rows and not _is_constant(key)]
     if not keys:  # Most columns of a sweep hold a single value.
         return np.zeros(rows, np.int8), np.arange(min(rows, 1))
-    if len(keys) == 1:
-        ids = pd.factorize(keys[0])[0]
-    else:
-        ids = pd.Series(keys[0]).groupby(keys, sort=False).ngroup().to_numpy()
-    return ids, np.searchsorted(np.maximum.accumulate(ids), np.arange(ids.max() + 1))
+    ids, unique = pd.factorize(reduce(_combined, keys))
+    return ids, np.searchsorted(np.maximum.accumulate(ids), np.arange(len(unique)))
+
+
+def _combined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """One integer for each pair of values, so that rows need hashing only once."""
+    if _span(first) * _span(second) >= 2**62:
+        first, second = pd.factorize(first)[0], pd.factorize(second)[0]
+    combined = np.multiply(first, _span(second), dtype=np.int64)
+    combined += second
+    return combined
+
+
+def _span(key: np.ndarray) -> int:
+    return max(int(key.max()), 0) - min(int(key.min()), 0) + 1
+
+
+def compacted(keys: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.unique` with the inverse, for keys from 0 up to `limit`. Most of those occur in most sweeps."""
+    if limit > _SPARSE * len(keys):
+        return np.unique(keys, return_inverse=True)
+    occurs = np.zeros(limit, bool)
+    occurs[keys] = True
+    unique = np.flatnonzero(occurs)
+    return unique, keys if len(unique) == limit else (occurs.cumsum() - 1)[keys]
+
+
+def _is_constant(values: np.ndarray) -> bool:
+    return bool((values == values[0]).all())
 
 
 def _group_key(column: Values) -> np.ndarray:
@@ -129,6 +156,8 @@ def floats(column: Values) -> np.ndarray:
     """A column of numbers, with NaN for what is missing."""
     if isinstance(column.dtype, pd.CategoricalDtype) and not len(column.dtype.categories):
         return np.full(len(column), np.nan)
+    if isinstance(column, np.ndarray) and is_numeric(column):
+        return column.astype(float, copy=False)
     return pd.Series(column, copy=False).to_numpy(float, na_value=np.nan)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kernlab.core.errors import InputError
-from kernlab.sweeps.columns import group_ids, labels, spell
+from kernlab.sweeps.columns import compacted, group_ids, labels, spell
 from kernlab.sweeps.grid import NONE, Grid, at, overlap
 from kernlab.sweeps.schema import Schema
 
@@ -69,14 +69,17 @@ def changes(grid: Grid, baseline: Grid, threshold: float) -> Changes:
     )
 
     every_name = np.union1d(grid.names, baseline.names)
-    sides = _pairs(grid, new, every_name), _pairs(baseline, old, every_name)
-    keys = sides[0].index.union(sides[1].index)
-    halves = [
-        _Side(each, side.reindex(keys, fill_value=NONE).to_numpy(), keys.isin(side.index))
-        for each, side in zip((grid, baseline), sides, strict=True)
-    ]
-    pair_problem, algorithm = np.divmod(keys.to_numpy(), max(len(every_name), 1))
-    pairs = _judge(halves[0], halves[1], threshold)
+    (new_keys, new_cells), (old_keys, old_cells) = (
+        _pairs(grid, new, every_name),
+        _pairs(baseline, old, every_name),
+    )
+    keys, places = compacted(np.append(new_keys, old_keys), len(problems) * len(every_name))
+    pair_problem, algorithm = np.divmod(keys, max(len(every_name), 1))
+    pairs = _judge(
+        _spread(grid, new_cells, places[: len(new_keys)], len(keys)),
+        _spread(baseline, old_cells, places[len(new_keys) :], len(keys)),
+        threshold,
+    )
     pairs.insert(0, "algorithm", labels(every_name.tolist(), algorithm))
     return Changes(schema, winners, pairs, pair_problem)
 
@@ -117,31 +120,45 @@ def _shared_keys(schema: Schema, new: pd.DataFrame, old: pd.DataFrame) -> list[s
     return keys
 
 
-def _pairs(grid: Grid, positions: np.ndarray, names: np.ndarray) -> pd.Series:
-    """The cell, or NONE, of all that `grid` tried. The index numbers each problem and name of the diff."""
-    tried, cells = pd.unique(grid.row_pair), pd.Index(grid.row_pair[grid.row])
-    problem, algorithm = np.divmod(tried, max(len(grid.names), 1))
-    own = pd.DataFrame(
-        {
-            "own": problem,
-            "name": np.searchsorted(names, grid.names)[algorithm],
-            "cell": cells.get_indexer(tried),
-        }
-    )
-    # One problem meets several, where it is the baseline of several devices.
-    met = pd.DataFrame({"own": positions, "problem": np.arange(len(positions))}).merge(own, on="own")
-    return pd.Series(met["cell"].to_numpy(), met["problem"].to_numpy() * len(names) + met["name"].to_numpy())
+def _pairs(grid: Grid, positions: np.ndarray, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of `grid`: a number for its problem and name in the diff, and its cell or NONE."""
+    cells = np.full(len(grid.frame), NONE)
+    cells[grid.row] = np.arange(len(grid.row))
+    name = np.searchsorted(names, grid.names)[grid.row_algorithm]
+    # One problem meets several, where it is the baseline of several devices. Each turn takes one of those.
+    turns = pd.Series(positions).groupby(positions).cumcount().where(positions != NONE)
+    keys, found = [name[:0]], [cells[:0]]
+    for meeting in turns.groupby(turns).indices.values():
+        met = np.full(len(grid.problems), NONE)
+        met[positions[meeting]] = meeting
+        problem = met[grid.row_problem]
+        keys.append((problem * len(names) + name)[problem != NONE])
+        found.append(cells[problem != NONE])
+    return np.concatenate(keys), np.concatenate(found)
+
+
+def _spread(grid: Grid, cells: np.ndarray, places: np.ndarray, pairs: int) -> _Side:
+    """One half of all the `pairs`, from the cell and the place among them of each row."""
+    side = _Side(grid, np.full(pairs, NONE), np.zeros(pairs, bool))
+    side.tried[places] = True
+    side.cells[places[cells != NONE]] = cells[cells != NONE]
+    return side
 
 
 def _judge(new: _Side, old: _Side, threshold: float) -> pd.DataFrame:
     speedup = np.full(len(new.cells), np.nan)
+    are_valid = (new.cells != NONE) & (old.cells != NONE)
     for name in [name for name in new.grid.measures if name in old.grid.measures]:
+        if not np.isnan(speedup[are_valid]).any():
+            break
         now, before = (at(side.grid.measures[name], side.cells) for side in (new, old))
         with np.errstate(all="ignore"):  # An empty product has a rate of 0.
             speedup = np.where(
                 np.isnan(speedup), before / now if name == "time_ms" else now / before, speedup
             )
-    noise = overlap(_interval(new), _interval(old, speedup * at(new.grid.cost, new.cells)))
+    noise = pd.arrays.BooleanArray(np.zeros(len(speedup), bool), np.ones(len(speedup), bool))
+    if new.grid.has_intervals and old.grid.has_intervals:
+        noise = overlap(_interval(new), _interval(old, speedup * at(new.grid.cost, new.cells)))
     same = noise.to_numpy(bool, na_value=False) | (np.fmax(speedup, 1 / speedup) <= 1 + threshold)
     conditions = {
         "new": ~old.tried,
@@ -164,7 +181,8 @@ def _judge(new: _Side, old: _Side, threshold: float) -> pd.DataFrame:
             "sampled": ~noise.isna(),
             "verdict": pd.Categorical.from_codes(verdicts, VERDICTS),
             "too_good": new_flag | old_flag,
-        }
+        },
+        copy=False,
     )
 
 
@@ -179,8 +197,10 @@ def _interval(side: _Side, centre: np.ndarray | None = None) -> tuple[np.ndarray
 def by_name(pairs: pd.DataFrame, threshold: float) -> pd.DataFrame:
     """A row for each algorithm, the worst first. `SweepDiff.algorithms` lists the columns."""
     algorithm = pairs["algorithm"]
-    counts = pairs.groupby([algorithm, "verdict"], observed=True).size().unstack(fill_value=0)
-    counts = counts.set_axis(list(counts.columns), axis=1).reindex(columns=VERDICTS, fill_value=0)
+    names = algorithm.cat.categories.rename("algorithm")
+    both = algorithm.cat.codes.to_numpy(int) * len(VERDICTS) + pairs["verdict"].cat.codes.to_numpy()
+    tally = np.bincount(both, minlength=len(names) * len(VERDICTS)).reshape(len(names), len(VERDICTS))
+    counts = pd.DataFrame(tally, names, VERDICTS)[tally.any(axis=1)]
     logs = np.log(pairs["speedup"]).groupby(algorithm, observed=True)
     table = counts.assign(problems=counts.sum(axis=1), geomean=np.exp(logs.mean()), worst=np.exp(logs.min()))
     # Among many unsampled pairs some always cross the threshold, and about as many in each direction.

@@ -10,7 +10,7 @@ import pandas as pd
 from kernlab.core.errors import InputError
 from kernlab.core.timing import median_interval
 from kernlab.display.text import join, shorten
-from kernlab.sweeps.columns import floats, group_ids, optional
+from kernlab.sweeps.columns import Values, compacted, floats, group_ids, optional
 from kernlab.sweeps.schema import Schema
 
 DEFAULT = "library default"  # As a baseline: whichever algorithm is marked as the default of each problem.
@@ -23,9 +23,8 @@ Interval = tuple[np.ndarray, np.ndarray]
 
 def at(values: np.ndarray, positions: np.ndarray, missing: Any = np.nan) -> np.ndarray:
     """`values[positions]`, with `missing` at `NONE`."""
-    found = np.full(len(positions), missing, values.dtype)
-    present = positions != NONE
-    found[present] = values[positions[present]]
+    found = values.take(positions) if len(values) else np.empty(len(positions), values.dtype)
+    found[positions == NONE] = missing
     return found
 
 
@@ -63,11 +62,12 @@ class Grid:
         self._flags: dict[str, np.ndarray] = {}
 
         self._rows = np.flatnonzero(self._usable_rows())
-        pairs = pd.Index(self.row_pair[self._rows])
-        if pairs.is_unique:  # As in most tuners' files, and then there is nothing to combine.
+        pairs = self.row_pair[self._rows]
+        unique, _ = compacted(pairs, len(self.problems) * len(self.names))
+        if len(unique) == len(pairs):  # As in most tuners' files, and then there is nothing to combine.
             self._row_cell, self.row = np.arange(len(pairs)), self._rows
         else:
-            self._row_cell, first = group_ids([pairs.to_numpy()], len(pairs))
+            self._row_cell, first = group_ids([pairs], len(pairs))
             self.row = self._rows[first]
         self.repeats = np.bincount(self._row_cell, minlength=len(self.row))
         self.problem, self.algorithm = self.row_problem[self.row], self.row_algorithm[self.row]
@@ -174,9 +174,15 @@ class Grid:
             raise InputError(f"no algorithm is named {algorithm!r}; there are {listed or 'none'}")
         return self.fastest(np.flatnonzero(of_kernel[self.row]))
 
+    @cached_property
+    def has_intervals(self) -> bool:
+        return "samples_ms" in self.frame or self.repeats.max(initial=0) >= _FEWEST_SAMPLES
+
     def interval(self, cells: np.ndarray) -> Interval:
         """About a 95% interval for each cell's cost, from samples or repeats. NaN with too few of them."""
         low, high = np.full((2, len(cells)), np.nan)
+        if not self.has_intervals:
+            return low, high
         present = np.flatnonzero(cells != NONE)
         rows, owner = self.rows_of(cells[present])
         values, owner = self._row_cost[rows], present[owner]
@@ -193,10 +199,11 @@ class Grid:
                 low[alike], high[alike] = ordered[starts[alike] + first], ordered[starts[alike] + last]
         return low, high
 
-    def describe(self, cells: np.ndarray) -> pd.DataFrame:
-        """The problems, each with the algorithm, time and rates of its entry in `cells`."""
+    def describe(self, cells: np.ndarray, **more: Values) -> pd.DataFrame:
+        """The problems, each with the algorithm, time and rates of its entry in `cells`, and `more`."""
         measures = {name: at(values, cells) for name, values in self.measures.items()}
-        return self.problems.assign(algorithm=self.name_of(cells), **measures)
+        columns = {**self.problems, "algorithm": self.name_of(cells), **measures, **more}
+        return pd.DataFrame(columns, self.problems.index)
 
     def name_of(self, cells: np.ndarray) -> np.ndarray:
         return at(self.names, at(self.algorithm, cells, NONE), None)

@@ -13,6 +13,7 @@ from kernlab.core.inputs import HEAD_BYTES, Input
 from kernlab.sweeps.readers.lines import LOCAL_NUMBER, NUMBER
 
 SIZES = ("m", "n", "k")
+_BLOCK_BYTES = 4 << 20  # Each block makes dictionaries of its own, so Arrow's 1 MiB is slower.
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 # Whole numbers too long for 32 bits stay text, since they may be hashes that a float would round.
 _WHOLE = r"^-?(?:0|[1-9]\d{0,8})$"
@@ -77,9 +78,8 @@ class _Parser:
             decimal_point=self.decimal_mark,
         )
         try:
-            return pyarrow.csv.read_csv(
-                stream, pyarrow.csv.ReadOptions(column_names=self.names), layout, cells
-            )
+            blocks = pyarrow.csv.ReadOptions(column_names=self.names, block_size=_BLOCK_BYTES)
+            return pyarrow.csv.read_csv(stream, blocks, layout, cells)
         except pa.ArrowInvalid:
             return None
 

@@ -140,6 +140,9 @@ class _Assignment:
 
     # What the values show.
 
+    def _codes(self, name: str) -> np.ndarray:
+        return distinct(self.sheet.typed(name))[0]
+
     def _count(self, name: str) -> int:
         return len(distinct(self.sheet.typed(name))[1])
 
@@ -169,9 +172,10 @@ class _Assignment:
 
     def _is_crossed(self, name: str, other: str) -> bool:
         """Whether most values of one column occur with several of the other's."""
-        values, names = (distinct(self.sheet.typed(each))[0] for each in (name, other))
-        tried_by = pd.Series(names).groupby(values, sort=False)
-        return bool((tried_by.min() != tried_by.max()).mean() >= 0.5)
+        (ids, first), names = group_ids([self.sheet.typed(name)], self.sheet.rows), self._codes(other)
+        has_several = np.zeros(len(first), bool)
+        has_several[ids[names != names[first][ids]]] = True
+        return bool(2 * np.count_nonzero(has_several) >= len(first) > 0)
 
     def _looks_measured(self, name: str) -> bool:
         """A measured value is seldom the same twice. A chosen one recurs, or is a round number."""
@@ -379,7 +383,7 @@ class _Assignment:
         if not roles.series:
             return
         rows = self._winning_rows(name)
-        winners = pd.Series(distinct(sheet.typed(str(roles.name)))[0][rows])
+        winners = pd.Series(self._codes(str(roles.name))[rows])
         if (winners.groupby(self._groups()[0][rows]).nunique() > 1).any():
             raise sheet.error(
                 f"has a column {name!r} on which the winner depends; pass problem={name!r} if it is part of "

@@ -115,6 +115,8 @@ class Sheet:
 
     def number(self, pattern: str, words: bool = False) -> np.ndarray:
         """Floats. A cell that holds a word is an error or, with `words`, missing."""
+        if pattern not in self.columns and not self.find(pattern):
+            return np.full(self.rows, np.nan)
         column = self.take(pattern)
         if column.dtype.kind in "iuf":
             return floats(column)

@@ -6,12 +6,13 @@ from collections.abc import Container, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from kernlab.sweeps.columns import Values, as_text, derive_text, distinct, labels
+from kernlab.sweeps.columns import Values, as_text, derive_text, distinct, floats, labels
 from kernlab.sweeps.readers.sheet import Sheet, snake, typed
 from kernlab.sweeps.readers.words import status_of
 from kernlab.sweeps.schema import MEASURES, STATUSES, Schema
 
 _TIMES_MS = 1e-9, 1e12  # Outside these, a time is a placeholder.
+_WORK = {"tflops": ("flops", 1e9), "gb_s": ("bytes", 1e6)}  # For each rate: what, over this, gives it per ms.
 # The columns that kernlab itself fills, in a sweep or in a table of problems.
 _RESERVED = {
     "file", "tool", "device", "algorithm", "status", *MEASURES, "too_good", "reason", "samples_ms",
@@ -31,12 +32,14 @@ def tidy(frame: pd.DataFrame, problem: Sequence[str]) -> tuple[pd.DataFrame, Sch
     sheet.reserve(problem)
     sizes = {name: _problem_column(frame[name].array) for name in dict.fromkeys(problem) if name in frame}
     sizes = {name: column for name, column in sizes.items() if pd.notna(column).any() or frame.empty}
-    work = {"tflops": _work(sheet, "flops") / 1e9, "gb_s": _work(sheet, "bytes") / 1e6}
-    rates = {name: _positive(sheet.number(name)) for name in Schema.rates}
+    work = {rate: _work(sheet, name) / scale for rate, (name, scale) in _WORK.items() if name in frame}
+    stated = [name for name in Schema.rates if name in work or sheet.find(name)]
+    rates = {name: _positive(sheet.number(name)) for name in stated}
     time_ms = sheet.number("time_ms")
     for name, amount in work.items():
         time_ms = np.where(np.isnan(time_ms), amount / rates[name], time_ms)
-    columns = common_columns(sheet, time_ms, has_rate=~np.isnan(np.fmax.reduce(list(rates.values()))))
+    has_rate = ~np.isnan(np.fmax.reduce(list(rates.values()))) if rates else None
+    columns = common_columns(sheet, time_ms, has_rate)
     for name, amount in work.items():
         rates[name] = np.where(np.isnan(amount), rates[name], amount / columns["time_ms"])
 
@@ -49,8 +52,7 @@ def tidy(frame: pd.DataFrame, problem: Sequence[str]) -> tuple[pd.DataFrame, Sch
 
 
 def _work(sheet: Sheet, name: str) -> np.ndarray:
-    column = sheet.typed(name) if name in sheet.columns else np.full(sheet.rows, np.nan)
-    return _positive(pd.to_numeric(pd.Series(column), errors="coerce").to_numpy(float, na_value=np.nan))
+    return _positive(floats(pd.to_numeric(pd.Series(sheet.typed(name)), errors="coerce")))
 
 
 def _positive(values: np.ndarray) -> np.ndarray:
@@ -78,10 +80,10 @@ def common_columns(
         lacking = np.flatnonzero(np.isnan(time_ms) & pd.notna(samples))
         time_ms = time_ms.copy()
         time_ms[lacking] = [np.median(each) for each in samples[lacking]]
-    codes, words = distinct(sheet.text("is_default", str.lower))
-    columns["is_default"] = pd.array([*(status_of(word) == "ok" for word in words), None], "boolean").take(
-        codes
-    )
+    if sheet.find("is_default"):
+        codes, words = distinct(sheet.text("is_default", str.lower))
+        answers = pd.array([*(status_of(word) == "ok" for word in words), None], "boolean")
+        columns["is_default"] = answers.take(codes)
     sheet.take("too_good")  # It is worked out afresh.
     return columns | _outcome(sheet, time_ms, has_rate, columns["reason"])
 
@@ -91,7 +93,8 @@ def _outcome(
 ) -> dict[str, Values]:
     """The time, the status and its reason. No row is ok with a time of zero or less."""
     stated = sheet.text("status", lambda word: status_of(word) or word)
-    sheet.refuse("status", ~(stated.isin(STATUSES) | stated.isna()), f"one of {STATUSES}")
+    if unknown := [word for word in stated.categories if word not in STATUSES]:
+        sheet.refuse("status", stated.isin(unknown), f"one of {STATUSES}")
     usable = (time_ms > _TIMES_MS[0]) & (time_ms < _TIMES_MS[1])
     measured = usable if has_rate is None else usable | (has_rate & np.isnan(time_ms))
     unstated, timed_wrongly = stated.isna(), ~measured & ~np.isnan(time_ms)
