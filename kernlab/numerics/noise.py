@@ -1,14 +1,19 @@
 """Noise that was measured: how far outputs that are known to be right lie from the reference."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
 
-from kernlab.numerics.arrays import Array, ArrayLike, format_of, namespace_of, on_its_device
+from kernlab.numerics.arrays import Array, ArrayLike, Namespace, format_of, namespace_of, on_its_device
 from kernlab.numerics.rule.elements import Job, cut, difference, joined
+from kernlab.numerics.rule.limits import NOISE_PEAK
 from kernlab.numerics.rule.scale import is_ordinary, local_scale
+from kernlab.numerics.rule.tiles import LINE
 
-_EXCUSED = 1e30  # As an integer's noise, it lets any value pass.
+# Rows are erratic if the worst one's relative error is this many times the usual, plus the next over √width.
+_ERRATIC, _ERRATIC_CHANCE = 1.4, 2.0
+_LUCK = 8.0  # A row's noise is then raised by up to this factor, towards half of the noisiest row's.
 
 
 class Baselines:
@@ -60,14 +65,33 @@ def measured_noise(job: Job) -> tuple[Array, float]:
             # Elsewhere are the fillers of masks, and zeros that no baseline moves.
             counted = is_ordinary(xp, ref, job.rule.ceiling) & ((ref != 0) | (mean > 0))
             if exact:
-                level = xp.where(largest > 0, _EXCUSED, largest)
+                level = largest
             else:
                 pooled = xp.where(counted, local_scale(xp, mean, counted, 0.0), mean)
-                level = xp.maximum(pooled, largest / 2)
+                level = xp.maximum(pooled * _luck(xp, mean, ref, counted), largest / 2)
                 total_noise += float(xp.sum(xp.where(counted, mean, 0.0)))
                 total_size += float(xp.sum(xp.where(counted, xp.abs(ref), 0.0)))
             rows, columns = (slice(span.elements.start + span.overlap, span.elements.stop) for span in chunk)
             noise[rows, columns] = joined(xp, chunk, level)
+        if exact:  # An integer may differ where a baseline's does, as at a near tie, and as far as any does.
+            return xp.where(noise > 0, (xp.max(noise) + 0.5) / NOISE_PEAK, noise), 0.0
     if not total_noise:
         return noise, 0.0
     return noise, total_noise / total_size if total_size else float("inf")
+
+
+def _luck(xp: Namespace, deviations: Array, ref: Array, counted: Array) -> Array:
+    """For each row of each tile, how many times too low the baselines' noise may be by chance.
+
+    Where one rounded number, such as a row's sum, spoils a whole row, a baseline shows just one draw of that
+    error. The sign of it is that some rows are far less precise than the others.
+    """
+    errors, sizes = (
+        xp.sum(xp.where(counted, xp.abs(each), 0.0), axis=2, keepdims=True) for each in (deviations, ref)
+    )
+    usual = xp.sum(errors, axis=1, keepdims=True) / xp.sum(sizes, axis=1, keepdims=True)
+    worst = xp.max(xp.where(sizes > 0, errors / sizes, 0.0), axis=1, keepdims=True)
+    width = ref.shape[2]
+    is_erratic = (worst > (_ERRATIC + _ERRATIC_CHANCE / math.sqrt(width)) * usual) & (width >= LINE)
+    shortfall = xp.max(errors, axis=1, keepdims=True) / 2 / errors
+    return xp.where(is_erratic & (errors > 0), xp.clip(shortfall, min=1.0, max=_LUCK), 1.0)

@@ -13,7 +13,8 @@ from kernlab.numerics.measurement import Measurement
 from kernlab.numerics.outcomes import Outcome
 
 _WEAK = 0.2  # Noise of this share of the values hides most faults.
-_NEAR = 100  # Further over the tolerance than this, no lack of hints is to blame.
+# A lack of hints may be to blame up to this far over the tolerance, or up to this share of the values.
+_NEAR, _SLIGHT = 100, 0.03
 _SETTLE = (
     "If this kernel is right, it has more rounding error than its types suggest. Pass baseline= (a trusted "
     "kernel's output, beside a more precise ref), or declare accumulations=, compute_dtype= or roundings=."
@@ -67,16 +68,23 @@ def cautions(found: Measurement) -> list[str]:
     return []
 
 
+def _may_be_right(outcome: Outcome) -> bool:
+    """Whether a failure could be a sound kernel's, on a problem that loses digits."""
+    found = outcome.found
+    if found.passed or not found.tolerance.scaled or found.noise_share:
+        return False
+    size = max(found.typical, np.nan_to_num(np.abs(found.worst_ref), posinf=0.0).max())
+    is_slight = found.max_abs_error < _SLIGHT * size
+    causes = {each.cause for each in outcome.findings}
+    if found.max_error_over_tolerance < _NEAR and causes <= {"narrow"}:
+        return True
+    return is_slight and causes <= {"narrow", "region", "scaled", "offset"}
+
+
 def notes(outcome: Outcome) -> list[Note]:
     found = outcome.found
     causes = [Note(each.sentence, "bad", each.cause.replace("_", " ")) for each in outcome.findings]
-    may_be_right = (
-        1 < found.max_error_over_tolerance < _NEAR
-        and found.tolerance.scaled > 0
-        and not found.noise_share
-        and {each.cause for each in outcome.findings} <= {"narrow"}
-    )
-    advice = [Note(_SETTLE)] if may_be_right else []
+    advice = [Note(_SETTLE)] if _may_be_right(outcome) else []
     return causes + [Note(caution, "warn", "weak test") for caution in cautions(found)] + advice
 
 

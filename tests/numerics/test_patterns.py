@@ -144,9 +144,10 @@ def test_a_baseline_of_pure_noise_is_a_weak_test():
 
 
 def test_integers_may_differ_where_a_baseline_does():
-    baselines = Baselines([np.array([1, 9, 3]), np.array([1, 2, 3])])
-    assert kl.compare([1, 70, 3], [1, 2, 3], baseline=baselines)
-    assert kl.compare([1, 70, 4], [1, 2, 3], baseline=baselines).mismatches == 1
+    baselines = Baselines([np.array([1, 9, 3, 4]), np.array([1, 2, 3, 5])])
+    assert kl.compare([1, 8, 3, 11], [1, 2, 3, 4], baseline=baselines)
+    assert kl.compare([1, 8, 4, 4], [1, 2, 3, 4], baseline=baselines).mismatches == 1
+    assert kl.compare([1, 10, 3, 4], [1, 2, 3, 4], baseline=baselines).mismatches == 1
 
 
 @pytest.mark.parametrize(("dtype", "rate"), [("f4", 1e-6), ("f2", 3e-4), (BF16, 2e-3)])
@@ -194,3 +195,47 @@ def test_a_small_channel_of_small_maps_has_its_own_scale(shape, dtype):
     result = kl.compare(out.astype(dtype), ref)
     assert result.mismatches and {index[1] for index in result.worst.query("not passed")["index"]} == {3}
     assert (result.error_map(x=0, y=1).max(axis=1) > 1).tolist() == [each == 3 for each in range(shape[1])]
+
+
+def test_a_skipped_step_fails_though_it_is_under_an_ulp_or_in_few_elements():
+    start = (1 + np.random.default_rng(0).random((64, 512))).astype(BF16)
+    assert kl.compare(start, start.astype("f8") - 0.005, start=start).pattern == "update"
+    ref = start.astype("f8") - 0.02
+    out = ref.astype(BF16)
+    out[-1, -16:] = start[-1, -16:]
+    result = kl.compare(out, ref, start=start, baseline=ref.astype(BF16))
+    assert not result and "[63, 496:512]" in result.reason
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_the_gradient_of_causal_attention_passes_beside_the_plain_formula(dtype):
+    torch = pytest.importorskip("torch")
+
+    def plain(q, k, v):
+        return (q @ k.mT / 8).masked_fill(torch.ones(128, 128).triu(1) > 0, -np.inf).softmax(-1) @ v
+
+    def fused(q, k, v):
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+    def dq(attention, q, k, v, upstream):
+        q = q.clone().requires_grad_()
+        return torch.autograd.grad(attention(q, k, v), q, upstream)[0]
+
+    for seed in range(10):
+        torch.manual_seed(seed)
+        inputs = [torch.randn(1, 2, 128, 64).to(getattr(torch, dtype)) for _ in range(4)]
+        out, ref = dq(fused, *inputs), dq(plain, *(each.double() for each in inputs))
+        assert kl.compare(out, ref, baseline=dq(plain, *inputs))
+        out[0, 1, 100] *= 1.25
+        assert not kl.compare(out, ref, baseline=dq(plain, *inputs))
+
+
+def test_a_slight_error_far_over_its_tolerance_asks_for_a_baseline():
+    logits = 2 * X.astype("f4")
+    logits[:, 0] += 16
+    out, ref = (np.exp(each) / np.exp(each).sum(1, keepdims=True) for each in (logits, logits.astype("f8")))
+    out[:, 0] -= 1
+    ref[:, 0] -= 1
+    result = kl.compare(out, ref)
+    assert result.max_error_over_tolerance > 100 and "baseline=" in repr(result)
+    assert "baseline=" not in repr(kl.compare((2 * X).astype("f4"), X))

@@ -212,8 +212,10 @@ def _scaled(sample: Sample) -> Finding | None:
     factor, weights = sample.factor, sample.finite / sample.scale
     offset = np.vdot(weights, sample.errors) / np.vdot(weights, weights)
     guesses, scaled, added = [], factor * sample.ref, sample.ref + offset
+    is_residue = rms(sample.ref) < allowed * sample.evidence.found.typical  # Of sums that cancel.
+    is_factor = abs(factor - 1) > allowed and abs(factor) > 1e-30 and not is_residue
     # A factor that leaves more than it predicts only says that the output is small.
-    if abs(factor - 1) > allowed and abs(factor) > 1e-30 and sample.residue(scaled) < sample.residue(0) / 2:
+    if is_factor and sample.residue(scaled) < sample.residue(0) / 2:
         digits = max(3, 2 - math.floor(math.log10(abs(factor - 1))))
         text = f"The output is the reference times {factor:.{digits}g}"
         if abs(sample.residue(added) - sample.residue(scaled)) <= sample.noise / 2:

@@ -55,7 +55,8 @@ def _is_blank(evidence: Evidence, region: Region, fill: np.ndarray) -> bool:
         low, high = np.quantile(refs.real, [0.05, 0.95], method="nearest")
         if high - low < evidence.found.format.ulp(high):
             return False
-    return bool((~_same(refs, fill)).mean() > 0.2)
+    underflows = (fill == 0) & (np.abs(refs) < evidence.found.format.smallest)
+    return bool((~_same(refs, fill) & ~underflows).mean() > 0.2)
 
 
 def _grow(evidence: Evidence, seed: tuple[int, ...], fill: np.ndarray) -> Region:

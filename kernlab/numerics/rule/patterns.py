@@ -11,6 +11,7 @@ import numpy as np
 from kernlab.numerics.arrays import Array, Namespace, to_numpy
 from kernlab.numerics.rule.elements import Judged
 from kernlab.numerics.rule.limits import PART, Rule
+from kernlab.numerics.rule.scale import RESIDUE
 from kernlab.numerics.rule.tiles import BLOCK, LINE
 
 SMALL = 1 / 8  # A value is small below this share of its scale,
@@ -22,7 +23,7 @@ _TILE_CHANCE, _PART_CHANCE = 1.5, 3.0  # The RMS of n errors may exceed its limi
 _PEAK, _PEAK_OVER_RMS = 4.0, 12.0  # One error may stand this far out.
 _LEAST_SMALL = 32  # Fewer errors than this can be of one size by chance.
 _EVEN = 0.85  # Mean size squared over mean square: 1 for a fixed step, and at most 0.75 for rounding.
-_LEAST_ZEROS = 1 / 32  # Of a tile with both signs, where one row of zeros is likely a sum that cancels.
+_LEAST_ZEROS = 1 / 16  # Of a tile with both signs, where one row of zeros is likely a sum that cancels.
 _LEAKED = 1 / 4  # The share of zeros. Rounding moves only those at the very edge of a ReLU or a clamp.
 SPREAD, _SPREAD_ULPS = 0.25, 0.45  # The mean error may be this share of the spread, plus this many ulps.
 _SHRINKING_SCATTER = 3.0  # Truncated sums of both signs shrink by twice the scatter of their small results.
@@ -58,7 +59,8 @@ class Sums(NamedTuple):
     zeros: Array
     leaks: Array  # Zeros with an error.
     leak_size: Array
-    lost: Array  # These three count only errors beyond what the accumulator may leave.
+    lost: Array  # These four count only errors beyond what the accumulator may leave.
+    lost_zeros: Array  # Those of the lost values that are 0, or what float64 leaves of a 0.
     blurred: Array
     misrounded: Array  # Values that are further off than one rounding takes them, the lost ones too.
     # These four are in the output's own units.
@@ -113,10 +115,9 @@ def over_limits(sums: Sums, height: int, width: int, rule: Rule) -> Patterns:
     part = PART * (1 + drift)
     block_size = min(height, BLOCK) * min(width, BLOCK)
     # Values of one sign, such as probabilities, do not come from cancellation: the small ones are as precise.
+    has_both_signs = sums.lowest_value <= -ZERO
     own_rounding = rule.accumulator + drift + 2 * rule.bias * small_value
-    small_bias = (
-        own_rounding + (sums.lowest_value <= -ZERO) * rule.small_bias + _CHANCE * small_rms / np.sqrt(smalls)
-    )
+    small_bias = own_rounding + has_both_signs * rule.small_bias + _CHANCE * small_rms / np.sqrt(smalls)
     is_even = (sums.smalls >= _LEAST_SMALL) & (small_size**2 > (_EVEN + 0.5 / np.sqrt(smalls)) * small_rms**2)
     is_mask = (sums.zeros > _LEAST_ZEROS * size) | ((sums.zeros >= BLOCK) & (sums.lowest_value > -ZERO))
     is_leaky = is_mask & (sums.leaks > _LEAKED * sums.zeros)
@@ -124,6 +125,8 @@ def over_limits(sums: Sums, height: int, width: int, rule: Rule) -> Patterns:
     spread = SPREAD * sums.spread + _SPREAD_ULPS * ulps + (rule.accumulator + drift) * sums.allowed_rms
     has_spread = (size >= BLOCK) & (sums.spread > ulps / 2)
     column_offset = np.sqrt(sums.column_offsets / width) / height
+    # A few zeros among both signs are sums that cancel, such as the first row of causal attention's dQ.
+    lost = sums.lost - (has_both_signs & (sums.zeros <= _LEAST_ZEROS * size)) * sums.lost_zeros
     # Noise that drowns the smallest values blurs many more. A cut-off or a leak leaves the others precise.
     lost_by_noise = min(BLURRED * rule.noise / LOST, 0.99)  # The share of the values that it touches.
     may_be_noise = (sums.misrounded > sums.lost) | (not rule.short)
@@ -144,7 +147,7 @@ def over_limits(sums: Sums, height: int, width: int, rule: Rule) -> Patterns:
         row=np.sqrt(sums.row / width) / part / (1 + _PART_CHANCE / np.sqrt(width)),
         column=np.sqrt(sums.column / height) / part / (1 + _PART_CHANCE / np.sqrt(height)),
         peak=sums.peak / (_PEAK + _PEAK_OVER_RMS * rms),
-        cliff=np.sqrt(sums.lost / (lost_by_chance + _LOST_PER_BLURRED * sums.blurred)),
+        cliff=np.sqrt(lost / (lost_by_chance + _LOST_PER_BLURRED * sums.blurred)),
     )
 
 
@@ -204,6 +207,7 @@ def sums_of(xp: Namespace, judged: Judged, rule: Rule) -> Sums:
         leaks=total(is_zero & (error != 0)),
         leak_size=total(xp.abs(error), is_zero),
         lost=total(lost),
+        lost_zeros=total(lost & (xp.abs(value) < RESIDUE)),
         blurred=total(is_imprecise & ~lost),
         misrounded=total(is_misrounded),
         error_size=total(xp.abs(error) * judged.allowed_rms),

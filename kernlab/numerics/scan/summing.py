@@ -6,6 +6,7 @@ import numpy as np
 
 from kernlab.numerics.rule import patterns
 from kernlab.numerics.rule.patterns import Sums
+from kernlab.numerics.rule.scale import RESIDUE
 from kernlab.numerics.rule.tiles import BLOCK
 from kernlab.numerics.scan.machine import larger, reducing, smaller
 from kernlab.numerics.scan.records import Record
@@ -95,7 +96,7 @@ def sum_errors(
         leak = leak if abs(values[at]) < tiny else zero
         leaks += one if leak > zero else zero
         leak_size += leak
-    lost = blurred = misrounded = zero
+    lost = lost_zeros = blurred = misrounded = zero
     floor, lost_from = real(rule.accumulator), real(patterns.LOST / rule.noise)
     misrounded_from = real(rule.ulp / 2 / rule.noise)
     for at in range(len(errors) if peak > floor else 0):
@@ -103,6 +104,7 @@ def sum_errors(
         is_lost = error > larger(lost_from * value, floor)
         is_imprecise = error > larger(real(patterns.BLURRED) * value, floor)
         lost += one if is_lost else zero
+        lost_zeros += one if is_lost & (value < real(RESIDUE)) else zero
         blurred += one if is_imprecise & (not is_lost) else zero
         misrounded += one if error > larger(misrounded_from * value, floor) else zero
     return Sums(
@@ -126,6 +128,7 @@ def sum_errors(
         leaks=leaks,
         leak_size=leak_size,
         lost=lost,
+        lost_zeros=lost_zeros,
         blurred=blurred,
         misrounded=misrounded,
         error_size=sizes.error_size,
