@@ -7,6 +7,7 @@ from itertools import accumulate
 
 import pandas as pd
 
+from kernlab.core.collector import collector_paused
 from kernlab.core.errors import InputError
 from kernlab.core.frames import TEXT, typed_frame
 from kernlab.core.notices import progress
@@ -63,7 +64,8 @@ def _within_budget(unit: Unit, subjects: Collection[Subject]) -> list[Subject]:
 def _probe_each(subjects: Iterable[Subject]) -> None:
     if waiting := list(filter(_is_untried, subjects)):
         for subject in progress(waiting, "probing accesses", unit="kernel"):
-            _probe(subject)
+            with collector_paused():
+                _probe(subject)
 
 
 def _has_accesses(subject: Subject) -> bool:

@@ -21,6 +21,7 @@ MAX_NESTING = 256  # Each brace is searched for its labels, so the time grows wi
 NO_CONSTANT = -1
 _LARGEST = 1 << 40  # No size or count is meant past this, and sums of it still fit 64 bits.
 _MOST_DIMENSIONS = 16  # Of an array; far more than any has.
+_KINDS = list(Kind)  # Indexing is ten times as quick as `Kind(number)`.
 _LINKAGES = (".visible", ".extern", ".weak", ".common")
 _BOUNDS = (".maxntid", ".reqntid", ".minnctapersm", ".maxnreg")
 _INTEGER = re.compile(r"(0[xX][\da-fA-F]{1,16}|0[bB][01]{1,64}|0[0-7]{0,22}|[1-9]\d{0,19})U?")
@@ -114,6 +115,7 @@ class Module:
     def flow(self) -> Flow:
         return trace(self.tokens, self.rows, self.traits, self.function)
 
+    @cached_property
     def directives(self) -> list[Statement]:
         """Those at module scope: variables, prototypes and the headers of functions."""
         kind, depth = self.tokens.statements["kind"], self.tokens.statements["depth"]
@@ -138,7 +140,7 @@ class Module:
             if "/" in text:
                 text = _STRING_OR_COMMENT.sub(lambda match: match[1] or " ", text)
             instruction = position if kind <= Kind.GUARDED else None
-            found.append(Statement(Kind(kind), " ".join(text.split()), line, depth, instruction))
+            found.append(Statement(_KINDS[kind], " ".join(text.split()), line, depth, instruction))
         return found
 
     def assembly(self) -> bytes:

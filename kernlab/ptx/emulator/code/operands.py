@@ -19,7 +19,6 @@ from kernlab.ptx.emulator.machine.spaces import SHARED_START
 from kernlab.ptx.emulator.machine.state import Group, Reader
 
 _ADDRESS = np.dtype(np.int64)
-_UNWRITTEN_KINDS = ("carry", "count", "results")  # Operands that have no text of their own.
 _STARTS_WITH_NAME = re.compile(r"(?!WARP_SZ\b)[%A-Za-z_$]")
 
 
@@ -38,8 +37,7 @@ class Operands:
             return
         for kind in entry.results:
             self._instruction.targets += self._targets(kind)
-        needed = sum(not kind.endswith("?") and kind not in _UNWRITTEN_KINDS for kind in entry.operands)
-        spare = len(self._waiting) - needed
+        spare = len(self._waiting) - entry.fewest_operands
         for kind in entry.operands:
             if kind == "label":
                 self._labels()
@@ -114,7 +112,10 @@ class Operands:
             return [self._register_target(self._scope.carry, DTYPES["pred"])]
         if kind.startswith("{"):
             return [self._target(*item) for item in self._list(self._take(), kind)]
-        names, kinds = self._take().strip("{} ").split("|"), kind.split("|")
+        text = self._take().strip("{} ")
+        if "|" not in text and "|" not in kind:
+            return [self._target(text, self._dtype(kind))]
+        names, kinds = text.split("|"), kind.split("|")
         if len(names) > len(kinds):
             raise InputError("it has too many results")
         return [self._target(name.strip(), self._dtype(kinds[at])) for at, name in enumerate(names)]

@@ -41,7 +41,7 @@ class Program:
         self.fusions: dict[int, Fusion] = {}
         defined = {function.name: function for function in module.functions}
         variables = [
-            each for directive in module.directives() for each in syntax.declarations(directive.text)
+            each for directive in module.directives for each in syntax.declarations(directive.text)
         ]
         self.symbols = Symbols(variables, list(module.declared.values()), b"wgmma" in module.tokens.text)
         self.parameters = syntax.parameters(module.header(kernel).text, kernel.name)[1]

@@ -124,15 +124,16 @@ class Scope:
             self.bind(variable.name, variable)
 
     def find(self, name: str) -> Named | None:
-        stem = name.rstrip("0123456789")
         for braces in reversed(self._open):
             if name in braces.names:
                 return braces.names[name]
+            stem = name.rstrip("0123456789")
             if stem != name and (numbered := braces.numbered.get(stem)):
                 number = int(name[len(stem) :][:_MOST_DIGITS])
                 if number < numbered.limit:
                     if number not in numbered.made:
                         numbered.made[number] = self._new_register(numbered.dtype)
+                    braces.names[name] = numbered.made[number]
                     return numbered.made[number]
         return None
 

@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Callable
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +64,7 @@ class Declaration(NamedTuple):
         return self.item_size * (self.length or 0)
 
 
+@lru_cache(maxsize=4096)
 def declarations(text: str) -> list[Declaration]:
     """What a directive declares; nothing if it is no declaration, or is of a type such as a texture."""
     text, _, initialiser = re.sub(r"\.attribute\s*\([^)]*\)", "", text).rstrip("; ").partition("=")
@@ -113,7 +115,7 @@ def parameters(header: str, name: str) -> tuple[list[Declaration], list[Declarat
 
 def split(text: str) -> list[str]:
     """At the commas that are outside all brackets."""
-    if not re.search(r"[{(]", text):
+    if "{" not in text and "(" not in text:
         return [part.strip() for part in text.split(",")] if text.strip() else []
     parts, depth, start = [], 0, 0
     for mark in re.finditer(r"[,{}()\[\]]", text):
@@ -163,6 +165,7 @@ def integer(text: str) -> int:
         raise InputError(f"`{text[:60]}` is not a known name or a constant") from None
 
 
+@lru_cache(maxsize=4096)
 def constant(text: str, dtype: np.dtype) -> np.ndarray:
     """A literal as a value that is the same for all threads."""
     is_float = dtype in (np.float32, np.float64)

@@ -71,6 +71,7 @@ SIGNED, UNSIGNED, BITS = "s16|s32|s64", "u16|u32|u64", "b16|b32|b64"
 INTEGERS = f"{SIGNED}|{UNSIGNED}"
 ROUNDINGS = "rn|rz|rm|rp"
 SPACES = "global|shared|local|const|param"
+_UNWRITTEN_KINDS = ("carry", "count", "results")
 # A block is alone in its cluster, so these qualifiers of a space change nothing.
 _QUALIFIED_SPACE = re.compile(r"(?<=\.shared)::(cta|cluster)\b|(?<=\.param)::(entry|func)\b")
 
@@ -143,6 +144,11 @@ class Entry:
     flops: Callable[[Opcode], float]  # For each thread.
     pipe: str | None  # The unit that runs it, where its type does not say.
     check: Callable[[Opcode, Widths], None] | None  # Raises InputError for lists of the wrong shape.
+
+    @cached_property
+    def fewest_operands(self) -> int:
+        """That are written out, not counting results."""
+        return sum(not kind.endswith("?") and kind not in _UNWRITTEN_KINDS for kind in self.operands)
 
     def accepts(self, opcode: Opcode) -> bool:
         if len(opcode.types) != len(self.types):

@@ -53,14 +53,14 @@ class Record:
 
 
 def accesses_of(program: Program, run: Run) -> list[Access]:
-    accesses = []
     candidates = np.array([each.index for each in program.instructions if each.addresses], int)
-    for at, space in np.argwhere(run.traffic["requests"][candidates]).tolist():
-        total = run.traffic[candidates[at], space]
-        totals = {name: total[name].tolist() for name in total.dtype.names if name in Access._fields}
-        totals["worst_offsets"] = tuple(totals["worst_offsets"])
-        accesses.append(Access(program.instructions[candidates[at]], COUNTED_SPACES[space], **totals))
-    return accesses
+    found, spaces = np.nonzero(run.traffic["requests"][candidates])
+    totals = run.traffic[candidates[found], spaces]
+    columns = {name: totals[name].tolist() for name in Access._fields if name in (totals.dtype.names or ())}
+    columns["instruction"] = [program.instructions[index] for index in candidates[found].tolist()]
+    columns["space"] = [COUNTED_SPACES[space] for space in spaces.tolist()]
+    columns["worst_offsets"] = list(map(tuple, columns["worst_offsets"]))
+    return list(map(Access, *(columns[name] for name in Access._fields)))
 
 
 def record_of(unit: Unit, program: Program, target: Target, outcome: Outcome) -> Record:

@@ -44,7 +44,7 @@ class Graph(NamedTuple):
 
     @classmethod
     def empty(cls) -> "Graph":
-        return cls(np.zeros(MAX_EVENTS, EVENT), np.zeros(MAX_EVENTS, np.int32), np.zeros(1, GRAPH))
+        return cls(np.zeros(MAX_EVENTS, EVENT), np.empty(MAX_EVENTS, np.int32), np.zeros(1, GRAPH))
 
 
 class Clocks(NamedTuple):
