@@ -69,7 +69,7 @@ def regret(frame: pd.DataFrame, schema: Schema, baseline: str, full: bool) -> Re
         problem_table(known, schema, [*columns, "algorithm"], full),
         Notes(_too_good(known, "the best result") + notes),
     ]
-    headline = f"On {count(len(known), 'problem')}, {subject} {losses(mean, worst)}"
+    headline = schema.qualified(f"On {count(len(known), 'problem')}, {subject} {losses(mean, worst)}")
     return Report(times(mean), "good" if worst < _CLOSE else "warn", headline, blocks)
 
 
@@ -93,7 +93,7 @@ def cover(dispatch: Dispatch, schema: Schema, uncovered: int, full: bool) -> Rep
         notes.append("No other choice is better.")
     else:
         notes.append("The best choice found; a better one may exist.")
-    measure = next(column for column in measure_columns(served) if served[column.name].notna().any())
+    measure = next(column for column in measure_columns(served, schema) if served[column.name].notna().any())
     blocks: list[Block | None] = [
         Table(shares, columns, ROWS[full], ".algorithms"),
         problem_table(served, schema, [_SLOWDOWN, measure, "algorithm"], full),
@@ -103,9 +103,8 @@ def cover(dispatch: Dispatch, schema: Schema, uncovered: int, full: bool) -> Rep
     if uncovered:
         headline = f"{shipping} runs only {len(served):,} of {len(served) + uncovered:,} problems"
         return Report("INCOMPLETE", "bad", headline, blocks)
-    return Report(
-        times(mean), "good" if worst < _CLOSE else "info", f"{shipping} {losses(mean, worst)}", blocks
-    )
+    headline = schema.qualified(f"{shipping} {losses(mean, worst)}")
+    return Report(times(mean), "good" if worst < _CLOSE else "info", headline, blocks)
 
 
 def diff(
@@ -139,7 +138,7 @@ def diff(
     label = next(
         (each for each in ("broken", "slower", "missing", "faster") if each in verdicts), "within noise"
     )
-    headline = ". ".join([*_regressions(changes, changed), overall])
+    headline = ". ".join([*_regressions(changes, changed), changes.schema.qualified(overall)])
     return Report("INCOMPLETE" if label == "missing" else label.upper(), _TONES[label], headline, blocks)
 
 

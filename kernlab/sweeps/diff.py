@@ -86,7 +86,8 @@ def changes(grid: Grid, baseline: Grid, threshold: float) -> Changes:
 
 def _matched_problems(grid: Grid, baseline: Grid) -> tuple[Schema, pd.DataFrame, np.ndarray, np.ndarray]:
     """The problems of either sweep, and the position of each in `grid` and in `baseline`."""
-    schema = type(grid.schema)(tuple(dict.fromkeys([*grid.schema.problem, *baseline.schema.problem])))
+    problem = tuple(dict.fromkeys([*grid.schema.problem, *baseline.schema.problem]))
+    schema = type(grid.schema)(problem, grid.schema.estimated or baseline.schema.estimated)
     sides = [each.problems.reindex(columns=schema.problem) for each in (grid, baseline)]
     both = pd.concat([side.astype(object) for side in sides], ignore_index=True)
     comparable = schema.comparable(both)

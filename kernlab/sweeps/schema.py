@@ -51,11 +51,20 @@ class Schema:
     """`problem` names the columns that tell problems apart."""
 
     problem: tuple[str, ...]
+    estimated: bool = False  # Whether any time is an estimate, and was not measured.
 
     kind: ClassVar[str] = "sweep"  # In a saved file, and in the registry of formats.
     rates: ClassVar[tuple[str, ...]] = ("tflops", "gb_s", "rate")
     intensity_title: ClassVar[str] = "FLOP per byte"
     roofline_needs: ClassVar[str] = "FLOPs and bytes: pass flops= and bytes="
+
+    def unit(self, measure: str) -> str:
+        """Of one of `MEASURES`, for a heading or an axis."""
+        return f"estimated {MEASURES[measure]}" if self.estimated else MEASURES[measure]
+
+    def qualified(self, headline: str) -> str:
+        """A conclusion that says so if it rests on estimates."""
+        return f"{headline}, by estimated times" if self.estimated else headline
 
     def sort_keys(self, problems: pd.DataFrame) -> list[np.ndarray]:
         """What orders a table of problems, the most significant first."""

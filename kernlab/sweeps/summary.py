@@ -46,7 +46,7 @@ def summary(grid: Grid, particulars: Particulars, full: bool) -> Report:
     table = analyses.standings(grid)
     columns: list[Column | str] = [
         "algorithm",
-        *measure_columns(best),
+        *measure_columns(best, grid.schema),
         Column("margin", "ahead by", percent),
         Column("within_noise", tone=lambda row: "muted" if row["within_noise"] is True else None),
         Column("flag", "", tone=lambda _: "warn"),
@@ -56,7 +56,7 @@ def summary(grid: Grid, particulars: Particulars, full: bool) -> Report:
     if len(table) > 1:
         ranks = standings_table(table, len(solved), ROWS[full])
         blocks.append(Details("Algorithms", [ranks], open=full or len(best) == 1))
-    label, headline = count(len(best), "problem"), _headline(grid, solved, table)
+    label, headline = count(len(best), "problem"), grid.schema.qualified(_headline(grid, solved, table))
     if faults:
         names = join((shorten(name, 40) for name in dict.fromkeys(fault.place for fault in faults)), 3)
         return Report(label, "bad", f"{names} did not pass. {headline}", blocks)
@@ -92,7 +92,9 @@ def _facts(grid: Grid, of_problems: Mapping[str, Sequence[str]] | None) -> Facts
         "tool": frame["tool"].cat.categories,
         "device": frame["device"].cat.categories,
         **of_problems,
-        "measurements": [f"{statuses[status]:,} {status}" for status in STATUSES if statuses.get(status)],
+        "estimates" if grid.schema.estimated else "measurements": [
+            f"{statuses[status]:,} {status}" for status in STATUSES if statuses.get(status)
+        ],
     }
     facts = {name: join(values, 4) or None for name, values in listed.items()}
     facts["algorithms"] = f"{len(grid.names):,}"

@@ -20,9 +20,9 @@ ROWS = {False: 10, True: 200}  # In a cell, and on a page.
 TIME = Column("time_ms", "ms")
 
 
-def measure_columns(frame: pd.DataFrame) -> list[Column]:
+def measure_columns(frame: pd.DataFrame, schema: Schema) -> list[Column]:
     """The time and the rates that a table has."""
-    return [Column(name, unit) for name, unit in MEASURES.items() if name in frame]
+    return [Column(name, schema.unit(name)) for name in MEASURES if name in frame]
 
 
 def losses(mean: float, worst: float) -> str:

@@ -15,7 +15,6 @@ from kernlab.sweeps.charts.base import SMALL, Chart, Choice, fitted, thinned
 from kernlab.sweeps.columns import floats, is_numeric, ranks, spell
 from kernlab.sweeps.grid import DEFAULT
 from kernlab.sweeps.names import short_names
-from kernlab.sweeps.schema import MEASURES
 
 _MOST_POINTS = 1000
 _MOST_MARKED = 60  # With more points than this, markers hide the lines.
@@ -91,7 +90,7 @@ class Throughput(_Curves):
         if len(self._gaps) and self._joined:
             heading += f", with a line for each {plain(join(others, 3), 40)}"
             self._name_lines(best, others)
-        label(ax, heading, plain(title), MEASURES[scope.y])
+        label(ax, heading, plain(title), scope.grid.schema.unit(scope.y))
         return None
 
     def _fit_numbers(self, x: np.ndarray) -> None:

@@ -14,7 +14,6 @@ from kernlab.display.theme import BLUE, GREEN, INK, ORANGE, RED
 from kernlab.sweeps.charts.base import MOST_ROWS, SMALL, Chart, Choice, fitted, thinned
 from kernlab.sweeps.grid import NONE
 from kernlab.sweeps.names import short_names
-from kernlab.sweeps.schema import MEASURES
 
 _MOST_COLUMNS = 64  # As many as can each have a label.
 _MOST_BARS, _MOST_FAILURES = 10, 4
@@ -153,7 +152,7 @@ class Ranking(_Rows):
         artists: list[Artist] = [ax.add_collection(each, autolim=False) for each in (bars, spread)]
         measure = ["time_ms", *grid.rates][grid.basis[self.scope.index[choice.problem]]]
         for row, cell in enumerate(cells):
-            words = [f"{show(grid.measures[measure][cell])} {MEASURES[measure]}"]
+            words = [f"{show(grid.measures[measure][cell])} {grid.schema.unit(measure)}"]
             words += [] if baseline == NONE else [times(grid.cost[baseline] / grid.cost[cell])]
             words += ["too good"] if doubtful[row] else []
             artists.append(self._text(1.1, row, "  ".join(words), ax.transData))

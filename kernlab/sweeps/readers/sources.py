@@ -4,6 +4,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -86,6 +87,8 @@ class SweepReader:
         """The sweep of frames whose columns already have kernlab's names."""
         frames = [self.complete(frame.copy(deep=False), reading) for frame in frames]
         frame, schema = self.finish(frames[0] if len(frames) == 1 else joined(frames), reading)
+        if "estimated" in frame and frame["estimated"].isin([True]).any():
+            schema = replace(schema, estimated=True)
         return Contents(frame, schema, tuple(dict.fromkeys(reading.notes)), reading.roles)
 
     def _from_memory(self, parts: list[pd.DataFrame | Contents], reading: Reading) -> Iterator[pd.DataFrame]:

@@ -23,6 +23,7 @@ from kernlab.sweeps.readers.timed import Series
 from kernlab.sweeps.readers.words import DEVICES, NAMES, measures_error
 
 SIGNATURES = {ANY_TABLE: rf"(?i){TOP}{TIMES}{THEN_NUMBERS}"}
+_ESTIMATE = re.compile(r"(?:^|_)(?:est|estimated?|predicted)(?:_|$)")
 _ROW = r"[,;\t]|^\W*\d+\W*$"
 
 
@@ -150,6 +151,8 @@ def measurements(sheet: Sheet, found: Roles, shared: dict[str, Values]) -> list[
         # The time comes last, so that a word in its place gives the status.
         for each in sorted(series.columns, key=lambda each: each.measure == "time_ms"):
             columns |= timed.measured(each, sheet)
+        if any(_ESTIMATE.search(snake(each.column)) for each in series.columns):
+            columns["estimated"] = np.ones(sheet.rows, bool)
         names = (
             sheet.text(found.name) if found.name and not series.name else constant(series.name, sheet.rows)
         )
