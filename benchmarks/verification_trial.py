@@ -1,14 +1,17 @@
 """How often `kl.verify` is wrong, on PyTorch models with right and faulty kernels.
 
-python -m benchmarks.verification_trial [--suite fitted|unseen|backward] [SEED ...]
+python -m benchmarks.verification_trial [--suite unseen|operations|models|more-models|backward] [SEED ...]
+python -m benchmarks.verification_trial --smallest
 python -m benchmarks.verification_trial --pretrained distilbert/distilgpt2
 """
 
 import argparse
+import bisect
 import copy
 import math
 import time
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -16,6 +19,8 @@ import torch.nn.functional as F
 from torch import nn
 
 import kernlab as kl
+from benchmarks import verification_operations
+from benchmarks import verification_unseen as unseen
 
 DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 
@@ -219,8 +224,7 @@ def encoder():
     return nn.TransformerEncoder(layer, 3, enable_nested_tensor=False).eval()
 
 
-# No constant of `kl.verify` or of the rule was fitted to these models and kernels.
-UNSEEN_MODELS = {
+MORE_MODELS = {
     "gated": (
         lambda: nn.Sequential(nn.Embedding(200, 96), *(Gated(96) for _ in range(3)), nn.Linear(96, 200)),
         tokens,
@@ -247,7 +251,7 @@ def ungated_last_row(m, x):
     return torch.cat([F.silu(x)[..., :-1, :], x[..., -1:, :].relu()], -2)
 
 
-UNSEEN_RIGHT = {
+MORE_RIGHT = {
     "split-K 3": (nn.Linear, split_k(3)),
     "product in float64": (nn.Linear, lambda m, x: (x.double() @ m.weight.double().T + m.bias).to(x.dtype)),
     "stepwise RMSNorm": (nn.RMSNorm, stepwise_rms),
@@ -256,7 +260,7 @@ UNSEEN_RIGHT = {
     "attention in float32": (Attention, wide_attention),
     "one-pass LayerNorm": RIGHT["one-pass LayerNorm"],
 }
-UNSEEN_WRONG = {
+MORE_WRONG = {
     "bias added twice": (nn.Linear, lambda m, x: plain(m, x) + m.bias),
     "RMSNorm without its weight": (nn.RMSNorm, lambda m, x: F.rms_norm(x, x.shape[-1:], eps=m.eps)),
     "RMSNorm that subtracts the mean": (
@@ -313,13 +317,6 @@ class Suite(NamedTuple):
     backward: bool = False
 
 
-SUITES = {
-    "fitted": Suite(MODELS, RIGHT, WRONG),
-    "unseen": Suite(UNSEEN_MODELS, UNSEEN_RIGHT, UNSEEN_WRONG),
-    "backward": Suite(UNSEEN_MODELS, UNSEEN_RIGHT, WRONG_BACKWARD, backward=True),
-}
-
-
 def bound(kernel):
     return lambda layer: lambda *args: kernel(layer, *args)
 
@@ -332,7 +329,7 @@ def patched(model, paths, kernel):
     return twin
 
 
-def cases(suite, seed):
+def model_cases(suite, seed):
     """(model, type, kernel, whether it is right, how it is given), then the run."""
     for model_name, (make, sample) in suite.models.items():
         for type_name, dtype in DTYPES.items():
@@ -359,11 +356,51 @@ def cases(suite, seed):
                     yield (model_name, type_name, kernel_name, right, way), run.frame.iloc[0]
 
 
-def print_trial(suite, seeds):
+class Holder:
+    """A model whose only part is an operation."""
+
+    def __init__(self, kernel):
+        self.kernel = kernel
+
+    def __call__(self, *args):
+        return self.kernel(*args)
+
+
+def operation_cases(operations, seed):
+    """As `model_cases`. Odd seeds compare gradients too."""
+    for name, (make, reference, right, wrong) in operations.items():
+        for type_name, dtype in DTYPES.items():
+            inputs = partial(make, lambda *shape, dtype=dtype: torch.randn(shape).to(dtype))
+            options = {"seeds": [seed], "timing": False, "backward": True if seed % 2 else None}
+            for kernel_name, kernel in (right | wrong).items():
+                replace = {"kernel": lambda original, kernel=kernel: kernel}
+                runs = {
+                    "replace": kl.verify(Holder(reference), inputs, replace=replace, **options),
+                    "candidate": kl.verify(reference, inputs, candidate=kernel, **options),
+                }
+                for way, run in runs.items():
+                    yield (name, type_name, kernel_name, kernel_name in right, way), run.frame.iloc[0]
+
+
+def unseen_cases(seed):
+    yield from operation_cases(unseen.OPERATIONS, seed)
+    yield from model_cases(Suite(unseen.MODELS, unseen.RIGHT, unseen.WRONG, backward=bool(seed % 2)), seed)
+
+
+SUITES = {
+    "models": partial(model_cases, Suite(MODELS, RIGHT, WRONG)),
+    "more-models": partial(model_cases, Suite(MORE_MODELS, MORE_RIGHT, MORE_WRONG)),
+    "backward": partial(model_cases, Suite(MORE_MODELS, MORE_RIGHT, WRONG_BACKWARD, backward=True)),
+    "operations": partial(operation_cases, verification_operations.FITTED),
+    "unseen": unseen_cases,
+}
+
+
+def print_trial(cases, seeds):
     torch.backends.mha.set_fastpath_enabled(False)  # Or a patched copy would never call its kernels.
     tally = Counter()
     for seed in seeds:
-        for (model_name, type_name, kernel_name, right, way), row in cases(suite, seed):
+        for (model_name, type_name, kernel_name, right, way), row in cases(seed):
             tally[way, type_name, right, row.verdict] += 1
             if (row.verdict == "PASS") != right:
                 print(
@@ -378,6 +415,39 @@ def print_trial(suite, seeds):
             counts = [tally[way, type_name, True, verdict] for verdict in order]
             counts += [tally[way, type_name, False, verdict] for verdict in reversed(order)]
             print(f"| `{way}` | {type_name} | {' | '.join(map(str, counts))} |")
+
+
+def print_smallest_faults():
+    """The smallest factor on a layer's output, and error in one element, that fail with each of 3 seeds."""
+    layers = {"Linear": lambda: nn.Linear(64, 64), "LayerNorm": lambda: nn.LayerNorm(64), "GELU": nn.GELU}
+    layers["Softmax"] = lambda: nn.Softmax(-1)
+    sizes = [step * 10.0**power for power in range(-6, 0) for step in (1, 1.5, 2, 3, 5, 7)]
+
+    def one_element(out, size):
+        out[-1, 3] += size * out.std()
+        return out
+
+    def fails(make, dtype, rows, fault, size, seed):
+        torch.manual_seed(seed)
+        layer, x = make().to(dtype), torch.randn(rows, 64).to(dtype)
+        exact = copy.deepcopy(layer).double()
+        replace = {"kernel": lambda original: lambda x: fault(exact(x.double()), size).to(dtype)}
+        return not kl.verify(Holder(layer), x, replace=replace, timing=False)
+
+    print(f"| Fault | Output | {' | '.join(DTYPES)} |\n|---|---|--:|--:|--:|")
+    for about, fault in {"A factor": lambda out, size: out * (1 + size), "One element": one_element}.items():
+        for rows in (32, 1):
+            cells = []
+            for dtype in DTYPES.values():
+                found = []
+                for make in layers.values():
+                    tried = partial(fails, make, dtype, rows, fault)
+                    at = bisect.bisect(
+                        sizes, False, key=lambda size, t=tried: all(t(size, s) for s in range(3))
+                    )
+                    found.append([*sizes, math.inf][at])
+                cells.append(f"{100 * min(found):g} to {100 * max(found):g}%")
+            print(f"| {about} | {rows}×64 | {' | '.join(cells)} |", flush=True)
 
 
 def pretrained_kernels(model, gradient_factor):
@@ -434,10 +504,13 @@ def print_pretrained(name):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", nargs="*", type=int, default=[0])
-    parser.add_argument("--suite", choices=SUITES, default="fitted")
+    parser.add_argument("--suite", choices=SUITES, default="unseen")
     parser.add_argument("--pretrained", metavar="MODEL", help="a GPT-2 or Llama model; needs transformers")
+    parser.add_argument("--smallest", action="store_true", help="find the smallest faults that are caught")
     chosen = parser.parse_args()
     if chosen.pretrained:
         print_pretrained(chosen.pretrained)
+    elif chosen.smallest:
+        print_smallest_faults()
     else:
         print_trial(SUITES[chosen.suite], chosen.seeds)

@@ -124,9 +124,19 @@ def test_a_mask_that_hides_nothing_must_not_be_ignored(mask, masked):
     def reference(x, mask):
         return np.exp(masked(x, mask))
 
-    blamed(reference, (X, mask), lambda x, mask: np.exp(x), "padding in the mask input.1")
+    blamed(reference, (X, mask), lambda x, mask: np.exp(x), "the last quarter of input.1 masked")
     # Its result at padded places differs, as that of an attention that drops the padding does.
     assert verify(reference, (X, mask), candidate=lambda x, mask: np.exp(x) + (masked(x, mask) != x))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int32, np.float32])
+def test_a_result_with_no_padded_places_has_to_be_right_with_padding(dtype):
+    def mean(x, keep):
+        return (x * keep).sum(-1) / keep.sum(-1, np.float32)
+
+    inputs = X, np.ones(X.shape, dtype)
+    assert verify(mean, inputs, candidate=lambda x, keep: x.mean(-1, where=keep != 0))
+    blamed(mean, inputs, lambda x, keep: (x * keep).mean(-1), "masked")
 
 
 def softmax(x, shift=True, base=np.e):

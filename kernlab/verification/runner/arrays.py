@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
 
@@ -76,9 +76,14 @@ def span_of(array: Array) -> Span:
         address, strides = array.data_ptr(), [step * array.itemsize for step in array.stride()]
     else:
         address, strides = array.data.ptr if is_cupy(array) else array.ctypes.data, list(array.strides)
-    reaches = [(length - 1) * step for length, step in zip(array.shape, strides, strict=True)]
-    below, above = sum(min(each, 0) for each in reaches), sum(max(each, 0) for each in reaches)
-    return Span(address + below, address + above + array.itemsize)
+    below, above = _reach(array.shape, strides)
+    return Span(address - below, address + above + array.itemsize)
+
+
+def _reach(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
+    """How far before and after an array's first element its others lie, in the unit of `strides`."""
+    steps = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
+    return -sum(min(each, 0) for each in steps), sum(max(each, 0) for each in steps)
 
 
 def is_writable(array: Array) -> bool:
@@ -206,7 +211,7 @@ def _clone_tensor(tensor: "torch.Tensor") -> "torch.Tensor":
     if not is_dense(twin) or twin.is_contiguous():
         twin = twin.clone()
     else:
-        span = 1 + sum((length - 1) * step for length, step in zip(twin.shape, twin.stride(), strict=True))
+        span = 1 + sum(_reach(twin.shape, twin.stride()))
         twin = twin.as_strided((span,), (1,)).clone().as_strided(twin.shape, twin.stride())
     if tensor.is_leaf and tensor.grad is not None:
         twin.grad = tensor.grad.detach().clone()
@@ -216,9 +221,8 @@ def _clone_tensor(tensor: "torch.Tensor") -> "torch.Tensor":
 def _clone_strided(array: Array) -> Array:
     if array.flags.c_contiguous or array.flags.f_contiguous:
         return array.copy(order="K")
-    reaches = [(length - 1) * step for length, step in zip(array.shape, array.strides, strict=True)]
-    n_bytes = sum(map(abs, reaches)) + array.itemsize
-    start = -sum(reach for reach in reaches if reach < 0)
+    below, above = _reach(array.shape, array.strides)
+    n_bytes, start = below + above + array.itemsize, below
     if is_cupy(array):
         cupy = sys.modules["cupy"]
         twin = cupy.ndarray(

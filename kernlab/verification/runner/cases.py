@@ -7,30 +7,22 @@ from kernlab.core.errors import InputError
 from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.arguments import Arguments
 from kernlab.verification.runner.arrays import difference, is_numeric, mean_size, quietly, same, sample
-from kernlab.verification.runner.observation import Inputs, Observation
+from kernlab.verification.runner.observation import Inputs, NotFinite
 from kernlab.verification.runner.oracle import Oracle
-from kernlab.verification.runner.session import Autograd, Case, Session
+from kernlab.verification.runner.session import Autograd, Case
 from kernlab.verification.runner.trial import Checked, Trial
 from kernlab.verification.runner.variations import Variations
 
 _MOVED = 0.03  # An output that moves by less than this share may have moved only by rounding.
 
 
-def oracle_in_domain(session: Session, case: Case, usual: Observation) -> Oracle | None:
-    """None if the reference refuses `case`, or gives a NaN or an infinity where `usual` has none."""
+def oracle_in_domain(make: Callable[[Case], Oracle], case: Case, usual: set[NotFinite]) -> Oracle | None:
+    """None if the reference refuses `case`, or gives a NaN or an infinity that is not among the `usual`."""
     try:
-        oracle = session.oracle(case)
+        oracle = make(case)
     except InputError:
         return None
-    found = oracle.want.not_finite()
-    return None if found and found - usual.not_finite() else oracle
-
-
-def first_oracle_or_none(session: Session, case: Case) -> Oracle | None:
-    try:
-        return session.first_oracle(case)
-    except InputError:
-        return None
+    return oracle if oracle.not_finite <= usual else None
 
 
 def run_cases(
@@ -48,25 +40,20 @@ def run_cases(
         checked, done = trial.run(case, session.oracle(case)), done + 1
         if other is None and _has_moved(checked, first):
             other = case.inputs.arguments
-    with quietly():
-        for about, vary in {
-            "with other values": variations.other_values,
-            "shuffled": variations.shuffled,
-        }.items():
-            if other is None and (added := added_case(trial, vary(0), f"on inputs {about}", refill=True)):
-                varied = trial.run(*added)
-                other = varied.case.inputs.arguments if _has_moved(varied, first) else None
+    other = other or _refill(trial, first, variations.other_values(0), "on inputs with other values")
+    other = other or _refill(trial, first, variations.shuffled(0), "on shuffled inputs")
     _repeat(trial)
-    with quietly():
-        if added := added_case(
-            trial, variations.other_values_but_the_first(), "with other values in later inputs"
-        ):
-            trial.run(*added)
+    run_added(trial, variations.other_values_but_the_first(), "with other values in later inputs")
+    if session.stateful:
         earlier = first.case.inputs.arguments
-        about = "on the second of two calls"
-        if session.stateful and (added := added_case(trial, other or earlier, about, earlier=earlier)):
-            trial.run(*added)
+        run_added(trial, other or earlier, "on the second of two calls", earlier=earlier)
     return done
+
+
+def _refill(trial: Trial, first: Checked, arguments: Arguments | None, about: str) -> Arguments | None:
+    """Run `arguments` in the arrays of the last call, and return them if they give another answer."""
+    varied = run_added(trial, arguments, about, refill=True)
+    return arguments if varied and _has_moved(varied, first) else None
 
 
 def _repeat(trial: Trial) -> None:
@@ -77,7 +64,14 @@ def _repeat(trial: Trial) -> None:
         trial.repeat("when run again")
 
 
-def added_case(
+def added_oracle(trial: Trial, case: Case) -> Oracle | None:
+    """None if `case` lies outside the reference's domain."""
+    assert trial.first is not None
+    with quietly():
+        return oracle_in_domain(trial.session.oracle, case, trial.first.oracle.not_finite)
+
+
+def run_added(
     trial: Trial,
     arguments: Arguments | None,
     about: str,
@@ -85,14 +79,15 @@ def added_case(
     edge: bool = False,
     refill: bool = False,
     earlier: Arguments | None = None,
-) -> tuple[Case, Oracle] | None:
-    """None if there is nothing to run, or it lies outside the reference's domain."""
+) -> Checked | None:
+    """None if there is nothing to run, the reference refuses it, or the trial has failed already."""
     if arguments is None or trial.first is None or trial.failed:
         return None
     inputs = Inputs(arguments, trial.first.case.inputs.rng)
     case = Case(inputs, about, added=True, edge=edge, refill=refill, earlier=earlier)
-    oracle = oracle_in_domain(trial.session, case, trial.first.oracle.want)
-    return (case, oracle) if oracle else None
+    oracle = added_oracle(trial, case)
+    with quietly():
+        return trial.run(case, oracle) if oracle else None
 
 
 def _has_moved(checked: Checked, first: Checked) -> bool:

@@ -14,14 +14,15 @@ from kernlab.display.text import join, show
 from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.arguments import Arguments
 from kernlab.verification.runner.arrays import is_numeric, on_host, quietly, same
-from kernlab.verification.runner.cases import added_case
+from kernlab.verification.runner.cases import added_oracle, run_added
 from kernlab.verification.runner.graph import is_array
 from kernlab.verification.runner.indices import DistinctIndices
 from kernlab.verification.runner.magnitudes import magnifications
-from kernlab.verification.runner.observation import Observation
+from kernlab.verification.runner.observation import Inputs, Observation
+from kernlab.verification.runner.session import Case
 from kernlab.verification.runner.torch_modes import writing_in_order
 from kernlab.verification.runner.trial import Checked, Trial
-from kernlab.verification.runner.variations import Variations
+from kernlab.verification.runner.variations import Change, Variations
 
 _MOST_SCALARS = 12  # More than an optimizer's step takes. Beyond that they are data, or a configuration.
 _SHRINK = 0.75  # It keeps a share a share, and shows in 16 bits.
@@ -41,45 +42,47 @@ class Edges:
             self._run_together_or_apart(variations.both_signs(), "with both signs in {}")
             self._run_together_or_apart(variations.without_constants(), "with {} no longer constant")
             for about, arguments in variations.one_sign(list(filter(is_numeric, outputs))):
-                self._run(arguments, f"with only {about}")
+                run_added(self._trial, arguments, f"with only {about}", edge=True)
             self._vary_scalars()
             self._repeat_indices()
             self._pad_masks()
+            if self._trial.failed:
+                return
             if self._trial.whole:
                 self._magnify(overflow)
             else:
                 self._trial.magnify_layers()
 
-    def _run(self, arguments: Arguments | None, about: str) -> Checked | None:
-        added = added_case(self._trial, arguments, about, edge=True)
-        return self._trial.run(*added) if added else None
-
-    def _run_together_or_apart(
-        self, changes: Iterable[tuple[list[str], Arguments | None]], about: str
-    ) -> None:
+    def _run_together_or_apart(self, changes: Iterable[Change], about: str) -> None:
         """The first change is to all inputs at once. The others are run only if the reference refuses it."""
         for at, (names, arguments) in enumerate(changes):
-            if self._run(arguments, about.format(join(names, 3))) and at == 0:
+            if run_added(self._trial, arguments, about.format(join(names, 3)), edge=True) and at == 0:
                 return
 
-    def _run_aside(self, arguments: Arguments | None, about: str) -> Trial | None:
+    def _case(self, arguments: Arguments, about: str = "") -> Case:
+        return Case(Inputs(arguments, self._first.case.inputs.rng), about, added=True, edge=True)
+
+    def _reference_on(self, arguments: Arguments) -> Observation | None:
+        oracle = added_oracle(self._trial, self._case(arguments))
+        return oracle.want if oracle else None
+
+    def _run_aside(self, arguments: Arguments | None, about: str = "") -> Trial | None:
         """A trial of this case alone. None if either side refuses it, which is no wrong answer."""
-        added = added_case(self._trial, arguments, about, edge=True)
-        if added is None:
+        if arguments is None or self._trial.failed:
             return None
-        aside = Trial(self._trial.session, self._trial.kernels)
-        aside.run(*added)
-        if aside.raised and self._trial.session.device_failed():  # That is a crash, and no refusal.
-            self._trial.add(*added, RuntimeError(aside.output.reason))
+        session, case = self._trial.session, self._case(arguments, about)
+        oracle = added_oracle(self._trial, case)
+        if oracle is None:
+            return None
+        aside = Trial(session, self._trial.kernels)
+        aside.run(case, oracle)
+        if aside.raised and session.device_failed():  # That is a crash, and no refusal.
+            self._trial.add(case, oracle, RuntimeError(aside.output.reason))
         return None if aside.raised else aside
 
     def _blame(self, aside: Trial) -> None:
         assert aside.failure is not None
         self._trial.run(aside.failure.case, aside.failure.oracle)
-
-    def _reference_on(self, arguments: Arguments) -> Observation | None:
-        added = added_case(self._trial, arguments, "", edge=True)
-        return added[1].want if added else None
 
     def _vary_scalars(self) -> None:
         """One at a time. A kernel is blamed if it is wrong on every other value that both sides take."""
@@ -117,7 +120,7 @@ class Edges:
         if not (aside and aside.failed) or self._drops_repeats(indices):
             return
         # A kernel that is wrong on these too counts on their order, as on that of positions.
-        control = self._run_aside(indices.reversed(), "")
+        control = self._run_aside(indices.reversed())
         if control and not control.failed:
             self._blame(aside)
 
@@ -139,10 +142,13 @@ class Edges:
     def _pad_masks(self) -> None:
         """What a kernel gives at padded places is its own affair, but it must not ignore the mask."""
         for name, arguments in self._variations.with_padding():
-            aside = self._run_aside(arguments, f"with padding in the mask {name}")
+            aside = self._run_aside(arguments, f"with the last quarter of {name} masked")
             got, before = aside and aside.failure and aside.failure.got, self._first.got
-            if aside and got and before and not set(got.differences(before)) & set(got.results):
-                self._blame(aside)
+            if aside and got and before:
+                length = self._arguments.arrays()[name].shape[-1]
+                has_padded_places = any(length in each.shape for each in got.results.values())
+                if not has_padded_places or got.results.keys().isdisjoint(got.differences(before)):
+                    self._blame(aside)
 
     def _magnify(self, overflow: bool) -> None:
         for magnified in magnifications(self._variations, self._reference_on, overflow):

@@ -11,7 +11,7 @@ from kernlab.core.errors import InputError
 from kernlab.numerics.formats import find_format
 from kernlab.verification.runner.arguments import Arguments, parameters_of
 from kernlab.verification.runner.arrays import quietly
-from kernlab.verification.runner.cases import first_oracle_or_none
+from kernlab.verification.runner.cases import oracle_in_domain
 from kernlab.verification.runner.check import check
 from kernlab.verification.runner.conclusion import conclude
 from kernlab.verification.runner.judge import ALL_ZEROS
@@ -120,7 +120,7 @@ class Grid:
         except InputError as error:
             raise InputError(f"for {_described(cell)}, {error}") from error
         if trial.first:
-            self._usual |= trial.first.oracle.want.not_finite()
+            self._usual |= trial.first.oracle.not_finite
         self._add(run, cell, None)
 
     def _add(self, run: Run, cell: _Cell, edge: str | None) -> None:
@@ -144,8 +144,8 @@ class Grid:
             return None
         session, case = self._session, Case(inputs, about, edge=True)
         with quietly():
-            oracle = first_oracle_or_none(session, case)
-            if oracle is None or oracle.want.not_finite() - self._usual:
+            oracle = oracle_in_domain(session.first_oracle, case, self._usual)
+            if oracle is None:
                 return None
             trial = Trial(session, session.kernels)
             trial.run(case, oracle)

@@ -217,7 +217,8 @@ def _is_negligible(pair: Pair, judgement: Judgement, oracle: Oracle) -> bool:
         largest = max(mean_size(sample(each.ref)) for each in judgement.pairs if is_gradient(each.name))
         if max(pair.size, pair.mean_error) < _NEGLIGIBLE_GRADIENT * largest:
             return True
-    is_fine = pair.size == 0 or pair.unit < CANCELLED / 4  # In 16 bits, such small values are ordinary.
+    # In 16 bits such small values are ordinary, unless a norm of one element has left them.
+    is_fine = pair.size == 0 or pair.unit < CANCELLED / 4 or oracle.has_width_1
     return is_fine and max(pair.size, pair.mean_error) < CANCELLED * oracle.input_size
 
 

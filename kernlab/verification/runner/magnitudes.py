@@ -17,6 +17,7 @@ _FULL_SIZE = 2.0  # Activations and softmaxes bend at about this size, and are n
 # An elementwise kernel may count on values below this, up to which even `exp(2 * x)` fits in float32. Scores
 # and logits have no such bound, since only their differences matter.
 _LARGEST_ACTIVATION = 40.0
+_HEADROOM = 5 / 8  # A result may be larger than any input, as a difference of logits is.
 
 ReferenceOn: TypeAlias = Callable[[Arguments], Observation | None]  # None if it refuses them.
 
@@ -47,8 +48,8 @@ class Magnified(NamedTuple):
 def magnifications(variations: Variations, reference: ReferenceOn, overflow: bool) -> Iterator[Magnified]:
     """At full size if 16 bits could hide a fault on small values; then, with `overflow`, very large.
 
-    On very large values a kernel may lose precision, but it must give no NaN or infinity of its own. They
-    stay so low that their squares fit their type, so that a kernel in float16 is not blamed for its range.
+    On very large values a kernel may lose precision, but it must give no NaN or infinity of its own. The
+    squares of inputs and results have to fit their type, so that float16's short range is blamed on no one.
     """
     if variations.scalable is None:
         return
@@ -58,8 +59,9 @@ def magnifications(variations: Variations, reference: ReferenceOn, overflow: boo
     if is_small and (arguments := variations.scaled(_FULL_SIZE)):
         yield Magnified(arguments, f"larger values in {name}")
     if overflow and format.bits >= 16:
-        ceiling = math.sqrt(format.highest / 2)
-        most = _LARGEST_ACTIVATION if _is_elementwise(variations.arguments, name, reference) else ceiling
+        ceiling = math.sqrt(format.highest)
+        is_elementwise = _is_elementwise(variations.arguments, name, reference)
+        most = _LARGEST_ACTIVATION if is_elementwise else _HEADROOM * ceiling
         if arguments := variations.scaled(large_sizes(variations)[0], most):
             yield Magnified(arguments, f"very large values in {name}", ceiling)
 

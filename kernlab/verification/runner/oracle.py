@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from typing import Protocol
@@ -26,7 +26,7 @@ from kernlab.verification.runner.arrays import (
     with_values,
 )
 from kernlab.verification.runner.gradients import is_gradient
-from kernlab.verification.runner.observation import Inputs, Observation
+from kernlab.verification.runner.observation import Inputs, NotFinite, Observation
 from kernlab.verification.runner.perturbation import Perturbation, can_perturb, working_unit
 from kernlab.verification.runner.state import SavedArray
 from kernlab.verification.runner.torch_modes import computing_in
@@ -79,6 +79,10 @@ class Oracle:
         inputs = inputs or self.inputs
         inputs.rng.restore()
         return self._reference.observe(inputs.arguments.copy(), None, nullcontext())
+
+    @cached_property
+    def not_finite(self) -> set[NotFinite]:
+        return self.want.not_finite()
 
     @cached_property
     def _dense_inputs(self) -> dict[str, np.ndarray]:
@@ -202,10 +206,6 @@ class Oracle:
     def _writes_weights(self) -> bool:
         return any(isinstance(each, SavedArray) and each.array.ndim > 1 for each in self.want.saved.values())
 
-    def _add(self, arrays: Mapping[str, np.ndarray]) -> None:
-        for name, values in arrays.items():
-            self.baselines.setdefault(name, []).append(values)
-
     def _not_yet(self, kind: str, names: Collection[str]) -> list[str]:
         new = [name for name in names if (kind, name) not in self._done]
         self._done.update((kind, name) for name in new)
@@ -313,7 +313,7 @@ class Oracle:
                 jumped = _jumped(ref, values, self.baselines[name][:4], push.gain)
                 if jumped.any():
                     self._done.add(("jumped", name))
-                    self._add({name: np.where(jumped, values, ref.astype(values.dtype))})
+                    self.baselines[name].append(np.where(jumped, values, ref.astype(values.dtype)))
         return any(("jumped", name) in self._done for name in names)
 
     def find_narrower_type(self, name: str) -> bool:

@@ -168,21 +168,24 @@ def _with_noise(
         add_baselines(list(known))
         for name, count in known.items():
             baselines = oracle.baselines.get(name, [])
-            if len(baselines) > count and (whole or not _has_own_column_offsets(pairs[name], baselines)):
+            if len(baselines) > count and (whole or _may_explain(baselines, pairs[name])):
                 pairs[name] = _judged(name, *arrays[name], oracle)
     return pairs
 
 
-def _has_own_column_offsets(pair: Pair, baselines: Sequence[np.ndarray]) -> bool:
-    """Whether a layer's columns are off as no baseline's are. Noise of another kind does not excuse that."""
+def _may_explain(baselines: Sequence[np.ndarray], pair: Pair) -> bool:
+    """Whether baselines bear on a layer's error. Only those with column offsets can excuse a lost bias.
+
+    Later layers and gradients mix columns, so there any noise may turn into such offsets.
+    """
     if is_gradient(pair.name) or pair.judged is None or pair.judged.pattern != "column_offset":
-        return False
+        return True
 
     def offset(values: np.ndarray) -> float:
         errors = np.nan_to_num(difference(values, pair.ref), posinf=0, neginf=0)
         return float(np.linalg.norm(errors.reshape(-1, errors.shape[-1]).mean(axis=0)))
 
-    return offset(pair.out) > _LIKE_A_BASELINE * max(map(offset, baselines))
+    return offset(pair.out) <= _LIKE_A_BASELINE * max(map(offset, baselines))
 
 
 def _sources_of_noise(

@@ -16,7 +16,7 @@ from kernlab.core.timing import Clock, Job, Timing, measure, speedup
 from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.arguments import Arguments, finished
 from kernlab.verification.runner.arrays import Array, difference, is_numeric, quietly, real
-from kernlab.verification.runner.cases import oracle_in_domain
+from kernlab.verification.runner.cases import added_oracle
 from kernlab.verification.runner.observation import Call, Inputs, Observation
 from kernlab.verification.runner.parts import Substitution
 from kernlab.verification.runner.perturbation import working_unit
@@ -76,10 +76,7 @@ class Benchmark:
         self._vary = next((each for each in ways_to_vary if self._in_domain(each(0))), None)
 
     def _in_domain(self, arguments: Arguments | None) -> bool:
-        if arguments is None:
-            return False
-        with quietly():
-            return oracle_in_domain(self._session, self._case(arguments), self._first.oracle.want) is not None
+        return arguments is not None and added_oracle(self._trial, self._case(arguments)) is not None
 
     def _case(self, arguments: Arguments) -> Case:
         return Case(Inputs(arguments, self._first.case.inputs.rng), _WHILE_TIMED, added=True)
@@ -94,11 +91,8 @@ class Benchmark:
 
     def _job(self, side: int, sites: Sequence[Site], handler: Handler) -> Job:
         """Side 0 is the reference. It goes through stand-ins too, so that their cost cancels."""
-        session, turns, watch = (
-            self._session,
-            itertools.count(),
-            handler if isinstance(handler, Stopwatch) else None,
-        )
+        session, turns = self._session, itertools.count()
+        watch = handler if isinstance(handler, Stopwatch) else None
         forward = partial(session.call, side > 0, None)
         buffers: dict[str, Array] = {}
         call: Call
@@ -168,8 +162,7 @@ class Benchmark:
         for got in self._seen.pop(turn).values() if self._checking else ():
             if self._is_usual(got, want):
                 continue
-            oracle = oracle_in_domain(session, case, self._first.oracle.want)
-            if oracle:
+            if oracle := added_oracle(self._trial, case):
                 self._trial.add(case, oracle, got)
             if self._trial.failed:
                 raise _Stopped

@@ -49,6 +49,11 @@ class _Input(NamedTuple):
     kind: _Kind
 
 
+class Change(NamedTuple):
+    names: list[str]  # Of the inputs that are changed.
+    arguments: Arguments | None
+
+
 class Scalable(NamedTuple):
     """An input whose magnitude can be changed. Its sizes leave out the fillers of masked places."""
 
@@ -116,7 +121,7 @@ class Variations:
                 changed[name] = rng.permutation(each.values.ravel()).reshape(each.values.shape)
         return self._changed(changed)
 
-    def both_signs(self) -> Iterator[tuple[list[str], Arguments | None]]:
+    def both_signs(self) -> Iterator[Change]:
         """With the signs mixed in all floats that have only one; then in each alone."""
         rng, changed = np.random.default_rng(4), {}
         for name, values in self._of_kind(_Kind.RANDOM, _Kind.PATTERNED, _Kind.SORTED).items():
@@ -128,10 +133,13 @@ class Variations:
                     changed[name] = wide - np.median(wide)
                 else:
                     changed[name] = wide * rng.permutation(np.resize([-1, 1], wide.size)).reshape(wide.shape)
+        return self._together_then_apart(changed)
+
+    def _together_then_apart(self, changed: Mapping[str, np.ndarray]) -> Iterator[Change]:
         if changed:
-            yield list(changed), self._changed(changed)
+            yield Change(list(changed), self._changed(changed))
         for name in changed if len(changed) > 1 else ():
-            yield [name], self._changed({name: changed[name]})
+            yield Change([name], self._changed({name: changed[name]}))
 
     def one_sign(self, outputs: Sequence[np.ndarray]) -> Iterator[tuple[str, Arguments | None]]:
         """If the reference picks among a float input's values, as a maximum does: that input in each sign.
@@ -145,29 +153,36 @@ class Variations:
                 yield f"positive values in {name}", self._changed({name: sizes})
                 return
 
-    def without_constants(self) -> Iterator[tuple[list[str], Arguments | None]]:
-        """With random values in all floats that hold only one, as a new norm's weights do; then in each."""
-        rng, first = np.random.default_rng(5), next(iter(self._inputs), None)
-        changed = {
-            name: disturbed(values, rng)
+    @cached_property
+    def _constants(self) -> dict[str, np.ndarray]:
+        """The floats that hold only one value. A later matrix of ones is left out, as it may be a mask."""
+        first = next(iter(self._inputs), None)
+        return {
+            name: values
             for name, values in self._of_kind(_Kind.CONSTANT).items()
-            if name == first or values.ndim == 1 or not real(values).any()  # A matrix of ones may be a mask.
+            if name == first or values.ndim == 1 or not real(values).any()
         }
-        if changed:
-            yield list(changed), self._changed(changed)
-        for name in changed if len(changed) > 1 else ():
-            yield [name], self._changed({name: changed[name]})
+
+    def without_constants(self) -> Iterator[Change]:
+        """With random values in all constant floats, such as a new norm's weights; then in each alone."""
+        rng = np.random.default_rng(5)
+        return self._together_then_apart(
+            {name: disturbed(each, rng) for name, each in self._constants.items()}
+        )
 
     def with_padding(self) -> Iterator[tuple[str, Arguments | None]]:
-        """Each mask that holds one value, and so may hide nothing, with the other value at its rows' ends."""
-        for name, (_, values, _) in self._inputs.items():
-            format = format_of(values)
-            if (name in self.masks or format.kind == "bool") and values.ndim and values.shape[-1] >= _PADDED:
-                first = values.flat[0]
-                if first in (0, 1) and (values == first).all():
-                    padded, is_additive = values.copy(), first == 0 and not format.exact
-                    padded[..., -(values.shape[-1] // _PADDED) :] = -math.inf if is_additive else not first
-                    yield name, self._changed({name: padded})
+        """Each input that may be a mask that hides nothing, with the other value at the ends of its rows."""
+        for name, (_, values, kind) in self._inputs.items():
+            first, is_float = values.flat[0], not format_of(values).exact
+            if values.ndim == 0 or values.shape[-1] < _PADDED or first not in (0, 1):
+                continue
+            is_mask = (
+                name in self.masks or not is_float or (kind is _Kind.CONSTANT and name not in self._constants)
+            )
+            if is_mask and (values == first).all():
+                padded, is_additive = values.copy(), is_float and first == 0
+                padded[..., -(values.shape[-1] // _PADDED) :] = -math.inf if is_additive else not first
+                yield name, self._changed({name: padded})
 
     @cached_property
     def scalable(self) -> Scalable | None:

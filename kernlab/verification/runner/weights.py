@@ -8,7 +8,7 @@ import numpy as np
 from kernlab.display.text import join
 from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.arrays import assign, quietly
-from kernlab.verification.runner.cases import first_oracle_or_none
+from kernlab.verification.runner.cases import oracle_in_domain
 from kernlab.verification.runner.conclusion import conclude
 from kernlab.verification.runner.session import Case, Session, opened
 from kernlab.verification.runner.state import SavedArray, arrays_of
@@ -34,8 +34,8 @@ def failure_with_random_weights(trial: Trial) -> Run | None:
         return None
     case = Case(first.case.inputs, f"with random values in {_names(weights)}")
     with _disturbed(session, weights), quietly(), opened(session.subject, session.settings) as inner:
-        oracle = first_oracle_or_none(inner, case)
-        if oracle is None or oracle.want.not_finite() - first.oracle.want.not_finite():
+        oracle = oracle_in_domain(inner.first_oracle, case, first.oracle.not_finite)
+        if oracle is None:
             return None
         again = Trial(inner, inner.kernels)
         again.run(case, oracle)
