@@ -115,3 +115,9 @@ def session(page, call):
 def run_all(page):
     session(page, "ready")
     command(page, "notebook:run-all-cells")
+
+
+def start_all(page):
+    """Like `run_all`, but does not wait for the cells."""
+    session(page, "ready")
+    page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")

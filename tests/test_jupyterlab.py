@@ -2,6 +2,7 @@
 
 import html
 import re
+import shutil
 import urllib.error
 import urllib.request
 
@@ -10,6 +11,7 @@ import pytest
 
 import kernlab as kl
 from kernlab.cli.lab import TOUR
+from kernlab.core.examples import NOTEBOOKS
 from tests import jupyterlab
 
 pytestmark = pytest.mark.skipif(not jupyterlab.CHROMIUM, reason="no Chromium or Chrome is on PATH")
@@ -23,6 +25,7 @@ CELLS = {
     "what-if": "import numpy as np, kernlab as kl\nkl.explore_occupancy()",
     "errors": f"{ARRAYS}\nkl.compare(out, ref, rtol=3e-4).explore()",
     "ir": "kl.read_ir([kl.example('ir/difference.txt'), kl.example('ir/matmul_4096.txt')]).explore()",
+    "profile": "kl.read_profile(kl.example('profiles/constructed_before.json')).explore()",
     "broken": """
 import ipywidgets
 from kernlab.display.live import Explorer
@@ -30,13 +33,24 @@ box = ipywidgets.Checkbox(True, description="divisor")
 Explorer("Broken", {"box": box}, [], lambda: 1 / box.value)
 """,
 }
+PROGRESS = """
+import os, pathlib, time
+from kernlab.core.notices import progress, status
+os.environ["KERNLAB_QUIET"] = "0"
+def wait_for(file):
+    while not pathlib.Path(file).exists():
+        yield time.sleep(0.05)
+with status("compiling"):
+    list(wait_for("compiled"))
+list(progress(wait_for("counted"), "counting", unit="step"))
+"""
 LAST_VERDICT = "Cannot launch: a thread cannot have that many registers"
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tutorials")
-    jupyterlab.write_notebook(folder / TOUR, CELLS.values())
+    jupyterlab.write_notebook(folder / TOUR, [*CELLS.values(), PROGRESS])
     return folder
 
 
@@ -49,7 +63,7 @@ def address(folder, tmp_path_factory):
 @pytest.fixture(scope="module")
 def page(address):
     with jupyterlab.browse(address, height=3000) as page:
-        jupyterlab.run_all(page)
+        jupyterlab.start_all(page)
         expect(page.locator(".kernlab-live:visible")).to_have_count(len(CELLS))
         yield page
 
@@ -76,6 +90,17 @@ def test_the_server_wants_its_token(address):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with pytest.raises(urllib.error.HTTPError, match="403"):
         direct.open(address.split("/lab")[0] + "/api/contents")
+
+
+def test_progress_shows_while_it_lasts(page, folder):
+    outputs = page.locator(".jp-Cell-outputArea").nth(len(CELLS))
+    for words, file in [("kernlab: compiling", "compiled"), ("counting", "counted")]:
+        try:
+            expect(outputs).to_contain_text(words)
+        finally:
+            (folder / file).touch()
+    expect(outputs).to_have_text("")
+    assert outputs.bounding_box()["height"] < 10
 
 
 def test_a_live_widget_shows_once_and_nothing_is_red(page):
@@ -139,6 +164,16 @@ def test_another_kernel_opens_on_its_own_finding(page):
     expect(line).to_have_value(finding)
 
 
+def test_a_profiles_kernel_is_found_and_opens_the_what_if(page):
+    profile = live(page, "profile")
+    type_into(profile, "registers", "200")
+    expect(profile).to_contain_text("Limited by registers")
+    profile.get_by_placeholder("search 3 kernels").fill("SUMS")
+    expect(profile).to_contain_text("column_sums: 3.1 ms in 10 launches")
+    expect(profile.get_by_label("registers")).to_have_value("32")
+    expect(profile.get_by_label("kernel").locator("option")).to_have_count(1)
+
+
 def test_an_exception_shows_inside_the_widget(page):
     live(page, "broken").get_by_label("divisor").uncheck()
     expect(live(page, "broken")).to_contain_text("ZeroDivisionError")
@@ -182,4 +217,23 @@ def test_an_untrusted_copy_keeps_it_too(page, folder):
 def test_a_static_viewer_shows_it(page, folder):
     exporter = pytest.importorskip("nbconvert").HTMLExporter(template_name="basic")
     exported, _ = exporter.from_filename(str(folder / TOUR))
-    assert LAST_VERDICT in html.unescape(exported) and exported.count("data:image/png") == 4
+    assert LAST_VERDICT in html.unescape(exported) and exported.count("data:image/png") == 5
+    assert "kernlab: compiling" not in exported and "counting:" not in exported
+
+
+def test_the_tour_runs_and_fits_its_window(page, folder):
+    pytest.importorskip("cuda.bindings", reason="the tour needs the cuda extra")
+    shutil.copy(NOTEBOOKS / TOUR, folder / "tour.ipynb")
+    page.set_viewport_size({"width": 1024, "height": 12_000})  # JupyterLab leaves out what is off screen.
+    jupyterlab.command(page, "application:close-all")
+    jupyterlab.command(page, "docmanager:open", path="tour.ipynb")
+    widgets = (NOTEBOOKS / TOUR).read_text("utf-8").count("as last shown")
+    expect(page.locator(".kernlab-still:visible")).to_have_count(widgets)  # Before anything has run.
+    jupyterlab.run_all(page)
+    expect(page.locator(".kernlab-live:visible:not(.kernlab-live *)")).to_have_count(widgets)
+    expect(page.locator(".kernlab-still:visible")).to_have_count(0)
+    expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
+    too_wide = (
+        "all => all.filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.innerText)"
+    )
+    assert widgets >= 3 and not page.locator(".kernlab-live, .jp-OutputArea-output").evaluate_all(too_wide)

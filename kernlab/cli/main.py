@@ -1,6 +1,7 @@
 """The `kernlab` command."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +18,21 @@ def _shape(text: str) -> tuple[int, ...]:
     except ValueError:
         raise argparse.ArgumentTypeError(f"expected three sizes, as in 4096x4096x512, not {text!r}") from None
     return m, n, k
+
+
+def _lengths(text: str) -> list[int] | dict[str | tuple[int, str], int]:
+    """`lengths` of `read_ir`."""
+    if re.fullmatch(r"\s*\d+(\s*,\s*\d+)*\s*", text):
+        return [int(length) for length in text.split(",")]
+    named: dict[str | tuple[int, str], int] = {}
+    for item in text.split(","):
+        if not (match := re.fullmatch(r"\s*(?:(\d+):)?(\w+)\s*=\s*(\d+)\s*", item)):
+            raise argparse.ArgumentTypeError(
+                f"expected r0=1024,r1=512 or 3:r0=1024 or 1024,512, not {text!r}"
+            )
+        kernel, buffer, length = match.groups()
+        named[(int(kernel), buffer) if kernel else buffer] = int(length)
+    return named
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -41,6 +57,12 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--no-ptxas", action="store_true", help="never run ptxas")
     report.add_argument("--unit", help="the unit of a table that does not state one: ms, us, tflops")
     report.add_argument("--shape", type=_shape, metavar="MxNxK", help="for a GEMM file that lacks it")
+    report.add_argument(
+        "--lengths",
+        type=_lengths,
+        metavar="r0=N,r1=N",
+        help="buffers' lengths in elements, for an IR dump that lacks them; 3:r0=N is for kernel 3 alone",
+    )
     return parser
 
 
@@ -82,6 +104,11 @@ def _report(options: argparse.Namespace) -> None:
     from kernlab.views.page import write_report
 
     write_report(
-        options.files, options.output, run_ptxas=not options.no_ptxas, unit=options.unit, shape=options.shape
+        options.files,
+        options.output,
+        run_ptxas=not options.no_ptxas,
+        unit=options.unit,
+        shape=options.shape,
+        lengths=options.lengths,
     )
     print(f"wrote {options.output}")

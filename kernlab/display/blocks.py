@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from markupsafe import Markup
 
-from kernlab.display.markup import MUTED, badge, bar, markdown_text, root, tag
+from kernlab.display.markup import CODE, MUTED, SCROLLS, badge, bar, markdown_text, root, sentence, tag
 from kernlab.display.text import MISSING, is_missing, printable, shorten, show
-from kernlab.display.theme import BLUE, INK, MONO, TONES, Tone, wash
+from kernlab.display.theme import BLUE, INK, TONES, Tone, wash
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +47,7 @@ def _more(omitted: int, where: str) -> str:
 
 
 def _aside(text: str) -> Markup:
-    return tag("div", text, style=f"{MUTED};font-size:12px") if text else Markup()
+    return tag("div", sentence(text), style=f"{MUTED};font-size:12px") if text else Markup()
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Report:
     blocks: Sequence[Block | None] = ()
 
     def html(self) -> Markup:
-        headline = tag("b", shorten(printable(self.headline), _LONGEST_NOTE))
+        headline = tag("b", sentence(shorten(printable(self.headline), _LONGEST_NOTE)))
         head = tag("div", badge(self.label, self.tone), " ", headline, style="font-size:14px")
         edge = f"border-left:3px solid {TONES[self.tone]};padding:4px 0 4px 12px;margin:4px 0"
         return root(head, *_as_html(self.blocks), style=f"{edge};font-size:13px;max-width:1000px")
@@ -123,7 +123,9 @@ class Note:
         )
         place = tag("b", printable(self.place), ": ") if self.place else ""
         quiet = f";{MUTED}" if self.tone == "muted" and not self.label else ""
-        return tag("div", mark, " ", place, message, _aside(detail), style=f"margin:4px 0 0 0{quiet}")
+        return tag(
+            "div", mark, " ", place, sentence(message), _aside(detail), style=f"margin:4px 0 0 0{quiet}"
+        )
 
     def text(self) -> str:
         message, detail = self._parts()
@@ -169,7 +171,7 @@ class Snippets:
     lines: Mapping[str, str]
 
     def html(self) -> Markup:
-        look = f"{MONO};font-size:12px;user-select:all;padding:1px 5px;background-color:{wash(INK)}"
+        look = f"{CODE};user-select:all"
         lines = [
             tag(
                 "div",
@@ -200,6 +202,7 @@ class Column:
     gauge: bool = False  # The value is a share from 0 to 1, and gets a bar.
     right: bool | None = None  # Alignment; by default, numbers go right.
     width: int = 48  # Longer text loses its middle, and shows whole on hover.
+    wraps: bool = False  # Even short text may break at a space, if the table is too wide.
 
 
 class _Filled(NamedTuple):
@@ -252,8 +255,8 @@ class Table:
             for position, row in enumerate(rows)
         ]
         look = "border-collapse:collapse;margin:0;font-size:12.5px;table-layout:auto;color:inherit"
-        table = tag("table", tag("tr", *heads, style=rule), *body, style=look)
-        return tag("div", table, _aside(self._rest()), style=f"{_GAP};overflow-x:auto")
+        table = tag("table", tag("tr", *heads, style=rule), *body, style=f"{look};overflow-wrap:normal")
+        return tag("div", table, _aside(self._rest()), style=f"{_GAP};{SCROLLS}")
 
     def text(self) -> str:
         _, columns = self._fill()
@@ -288,16 +291,16 @@ def _html_cell(filled: _Filled, row: dict[str, Any], position: int) -> Markup:
     tone = column.tone(row) if column.tone else None
     short = shorten(text, column.width)
     style = _cell_style(filled.right)
-    if len(short) <= _LONGEST_UNWRAPPED_CELL:
+    if len(short) <= _LONGEST_UNWRAPPED_CELL and not column.wraps:
         style += ";white-space:nowrap"
     if tone:
         style += f";color:{TONES[tone]};font-weight:bold"
     gauge = []
     if column.gauge and not is_missing(row[column.name]):
         gauge = [" ", bar(row[column.name], TONES[tone] if tone else BLUE)]
-    return tag(
-        "td", short, *gauge, style=style, title=shorten(text, _LONGEST_TOOLTIP) if short != text else None
-    )
+    whole = shorten(text, _LONGEST_TOOLTIP) if short != text else None
+    # On a phone, a page shows each row as a card, whose cells need labels of their own.
+    return tag("td", short, *gauge, style=style, title=whole, data_label=filled.heading)
 
 
 @dataclass(frozen=True)

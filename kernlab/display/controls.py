@@ -1,8 +1,4 @@
-"""A number in a box, with a slider beside it. The number in the box is always the one in use.
-
-ipywidgets' own sliders cannot promise that. The browser rounds their value to a step, clamps it to their
-range, and drops what is typed into their readout unless Enter follows.
-"""
+"""Controls that widgets share: a number with a slider, and a menu of kernels with a search."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -13,18 +9,26 @@ import numpy as np
 import traitlets
 
 from kernlab.core.errors import InputError
-from kernlab.display.text import shorten, show
+from kernlab.display.text import count, printable, shorten, show
+from kernlab.display.theme import BLUE
 
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,_' \u00a0\u202f]\d{3})+(?![\d,])")  # 100,000; but not 0,001 or 1,5.
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?)\s*([a-z]*)", re.ASCII)
 _BYTE_UNITS = {"b": 1, "bytes": 1, "k": 1024, "kb": 1024, "kib": 1024}  # CUDA's documents mean KiB by KB.
 _LARGEST_COUNT = 10**15  # Products of a count and a warp's size still fit in 64 bits.
 _LONGEST_QUOTE = 30  # Characters.
+_BOX_PADDING = 3  # Characters' widths, around a box's label and its text.
+_MOST_OPTIONS = 500  # A longer menu is slow to send and to scroll. The search finds the rest.
 
 
 def width(pixels: int) -> dict[str, str]:
     """The layout of a control, which shrinks in a narrow window."""
     return {"width": f"{pixels}px", "max_width": "100%"}
+
+
+def fitting() -> dict[str, str]:
+    """The layout of a menu that is as wide as its longest option, if the window allows."""
+    return {"width": "max-content", "max_width": "100%"}
 
 
 def set_visible(widget: widgets.Widget, visible: bool) -> None:
@@ -54,26 +58,35 @@ def read_number(text: str, units: dict[str, int] | None = None) -> Decimal:
 
 
 class NumberControl(widgets.HBox):
-    """`value` is what was typed or set, or else the one of `stops` that the slider was moved to."""
+    """A number in a box, with a slider beside it. The number in the box is always the one in use.
+
+    ipywidgets' own sliders cannot promise that. The browser rounds their value to a step, clamps it to
+    their range, and drops what is typed into their readout unless Enter follows. Here `value` is what was
+    typed or set, or else the one of `stops` that the slider was moved to.
+    """
 
     value = traitlets.Any(0)
 
     def __init__(self, description: str, pixels: int, digits: int) -> None:
-        """The control is `pixels` wide, and its box has room for `digits` characters."""
-        self.description, self.stops = description, np.zeros(1, int)
+        """The control is at most `pixels` wide, and its box has room for at least `digits` characters."""
+        self.description, self.stops, self._digits = description, np.zeros(1, int), digits
         self.on_refusal: Callable[[str], object] = lambda message: None
         self.box = widgets.Text(
-            self.write(0),
             description=description,
             continuous_update=False,  # The text arrives on Enter, on Tab and on a click elsewhere.
             style={"description_width": "initial"},
-            layout={"width": f"{len(description) + digits + 3}ch", "flex": "none", "margin": "0"},
+            layout={"flex": "none", "margin": "0"},
         )
         # It counts stops from 0, so the browser has nothing to round.
         self.slider = widgets.IntSlider(
-            max=1, readout=False, tooltip=description, layout={"width": "auto", "flex": "1", "margin": "0"}
+            readout=False,
+            style={"handle_color": BLUE},
+            layout={"width": "auto", "min_width": "60px", "flex": "1", "margin": "0 4px 0 8px"},
         )
-        super().__init__([self.box, self.slider], layout=width(pixels))
+        # It gives up a fifth of its width before its row wraps.
+        layout = {"flex": f"1 1 {pixels * 4 // 5}px", "max_width": f"min({pixels}px, 100%)"}
+        super().__init__([self.box, self.slider], layout=layout)
+        self._show_value()
         self.add_class("kernlab-number")
         self.box.observe(self._take_text, "value")
         self.slider.observe(self._take_position, "value")
@@ -100,7 +113,8 @@ class NumberControl(widgets.HBox):
         return min(int(np.searchsorted(self.stops, value)), len(self.stops) - 1)
 
     def _show_value(self) -> None:
-        self.box.value = self.write(self.value)
+        self.box.value = text = self.write(self.value)
+        self.box.layout.width = f"{len(self.description) + max(self._digits, len(text)) + _BOX_PADDING}ch"
         place_handle(self.slider, self._position, len(self.stops) - 1)
 
     def _take_position(self, _: object) -> None:
@@ -148,3 +162,37 @@ class PlaceControl(CountControl):
     @property
     def max(self) -> int:
         return int(self.stops[-1])
+
+
+class KernelMenu:
+    """A `menu` of kernels, whose value is a position; and a box to `search` it."""
+
+    def __init__(
+        self, labels: Sequence[str], chosen: int, order: Sequence[int] = (), names: Sequence[str] = ()
+    ) -> None:
+        """`order` is that of the menu. A search looks in the labels, and in the full `names`."""
+        self._labels = [printable(label) for label in labels]
+        self._order = list(order) or range(len(labels))
+        self._texts = [f"{name} {label}".lower() for name, label in zip(names or labels, labels, strict=True)]
+        self.menu = widgets.Dropdown(description="kernel", layout=width(560))
+        self.search = widgets.Text(placeholder=f"search {count(len(labels), 'kernel')}", layout=width(160))
+        set_visible(self.search, len(labels) > 1)
+        self.controls = {"kernel": self.menu, "search": self.search}
+        self._searched = ""
+        self._offer(self._order, chosen)
+
+    def picked(self) -> int:
+        """Narrow the menu to the search, and give its kernel. Call it once in each step."""
+        if (text := self.search.value.strip().lower()) != self._searched:
+            self._searched, at = text, self.menu.value
+            if found := [each for each in self._order if text in self._texts[each]]:
+                self._offer(found, at if at in found else found[0])
+            else:
+                self.menu.options = [(f"No kernel matches. Still on show: {self._labels[at]}", at)]
+                self.menu.value = at
+        return self.menu.value
+
+    def _offer(self, positions: Sequence[int], chosen: int) -> None:
+        offered = dict.fromkeys([*positions[:_MOST_OPTIONS], chosen])
+        self.menu.options = [(self._labels[at], at) for at in offered]
+        self.menu.value = chosen

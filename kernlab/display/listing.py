@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from markupsafe import Markup, escape
 
-from kernlab.display.markup import MUTED, bar, tag
+from kernlab.display.markup import MUTED, SCROLLS, bar, tag
 from kernlab.display.text import printable, shorten
 from kernlab.display.theme import BLUE, INK, MONO, TONES, Tone, wash
 
@@ -81,7 +81,7 @@ class Listing:
                 parts.append("</details>")
         parts += ["</details>" * sum(folded), self._gap(self.after, "below")]
         box = f"background-color:{wash(INK, 0.07)};padding:6px 8px;margin:6px 0 0 0;border-radius:4px"
-        scroll = "overflow:auto" + (f";max-height:{self.height}px" if self.height else "")
+        scroll = SCROLLS + (f";max-height:{self.height}px" if self.height else "")
         return tag(
             "div", Markup("".join(parts)), style=f"{MONO};font-size:12px;white-space:pre;{box};{scroll}"
         )

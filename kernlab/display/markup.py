@@ -5,23 +5,36 @@ import re
 from markupsafe import Markup
 
 from kernlab.display.text import printable
-from kernlab.display.theme import TONES, Tone, wash
+from kernlab.display.theme import INK, MONO, TONES, Tone, wash
 
 MUTED = "opacity:0.7"
+CODE = f"{MONO};font-size:92%;padding:0 3px;border-radius:3px;background-color:{wash(INK)}"
+# Without containment, a widget grows to its widest line, and is cut off where it should scroll.
+SCROLLS = "overflow:auto;contain:inline-size"
+_BACKTICKED = re.compile(r"`([^`\n]+)`")
 
 
 def tag(name: str, *children: str, style: str = "", **attributes: str | None) -> Markup:
     """An element. Children and attribute values are escaped unless they are `Markup` already."""
     pairs = {"style": style or None, **attributes}.items()
     opening = "".join(
-        Markup(' {}="{}"').format(key.rstrip("_"), value) for key, value in pairs if value is not None
+        Markup(' {}="{}"').format(key.rstrip("_").replace("_", "-"), value)
+        for key, value in pairs
+        if value is not None
     )
     return Markup(f"<{name}{opening}>{Markup().join(children)}</{name}>")
 
 
 def root(*children: str, style: str = "") -> Markup:
     """The outermost element. Its classes keep MathJax away from a `$` in a name."""
-    return tag("div", *children, style=f"line-height:1.45;{style}", class_="tex2jax_ignore mathjax_ignore")
+    look = f"line-height:1.45;overflow-wrap:anywhere;{style}"
+    return tag("div", *children, style=look, class_="tex2jax_ignore mathjax_ignore")
+
+
+def sentence(text: str) -> Markup:
+    """`text`, with what stands between backticks set as code."""
+    parts = enumerate(_BACKTICKED.split(text))
+    return Markup().join(tag("span", part, style=CODE) if at % 2 else part for at, part in parts)
 
 
 def badge(text: str, tone: Tone) -> Markup:

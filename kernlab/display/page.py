@@ -12,10 +12,17 @@ from kernlab.display.axes import PLOT_SIZE
 from kernlab.display.canvas import CSS_DPI, picture
 from kernlab.display.markup import tag
 
-_STYLE = (
-    "body{font-family:system-ui,sans-serif;max-width:1040px;margin:24px auto;padding:0 16px}"
-    "h1{font-size:22px}h2{font-size:17px;margin:32px 0 8px}img{display:block;max-width:100%;margin:16px 0}"
-)
+_SMALLEST_SCALE = 0.85  # Of a chart. Below it the labels cannot be read, so a chart scrolls instead.
+_STYLE = """
+body{font-family:system-ui,sans-serif;max-width:1040px;margin:24px auto;padding:0 16px}
+h1{font-size:22px}h2{font-size:17px;margin:32px 0 8px;overflow-wrap:anywhere}
+figure{margin:16px 0;overflow-x:auto}img{display:block;max-width:100%}
+figcaption{display:none;position:sticky;left:0;font-size:12px;opacity:0.7}
+@media screen and (max-width:640px){
+figcaption,table,tbody{display:block}tr{display:flex;flex-wrap:wrap}tr:has(th){display:none}
+td{text-align:left!important;overflow-wrap:anywhere}
+td::before{content:attr(data-label);display:block;font-size:11px;font-weight:normal;color:GrayText}
+}"""
 _HEAD = f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta name="color-scheme" content="light dark">{PAGE_MARK}
@@ -36,8 +43,12 @@ def page(sections: Sequence[Section]) -> bytes:
 
 
 def _section(section: Section) -> Markup:
-    width, height = section.plot_size or PLOT_SIZE
-    element = Markup('<img alt="Chart: {}" width="{}" src="data:image/png;base64,{}">')
-    pictures = (base64.b64encode(picture(draw, (width, height))).decode() for draw in section.drawings)
-    images = (element.format(section.title, round(width * CSS_DPI), png) for png in pictures)
-    return tag("section", tag("h2", section.title), Markup(section.report_html), *images)
+    figures = (_figure(section.title, draw, section.plot_size or PLOT_SIZE) for draw in section.drawings)
+    return tag("section", tag("h2", section.title), Markup(section.report_html), *figures)
+
+
+def _figure(title: str, draw: Callable[[Axes], object], size: tuple[float, float]) -> Markup:
+    png, width = base64.b64encode(picture(draw, size)).decode(), round(size[0] * CSS_DPI)
+    image = Markup('<img alt="Chart: {}" width="{}" style="min-width:{}px" src="data:image/png;base64,{}">')
+    hint = tag("figcaption", "Scroll sideways for the rest of this chart.")
+    return tag("figure", image.format(title, width, round(width * _SMALLEST_SCALE), png), hint)

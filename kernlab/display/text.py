@@ -74,7 +74,9 @@ def join(words: Iterable[str], limit: int = 5) -> str:
     items = list(words)
     if len(items) > limit:
         items[limit:] = [f"{len(items) - limit:,} more"]
-    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+    # In "a, b, c and d", nobody could tell that "a, b" is one name. A comma in brackets does no harm.
+    separator = "; " if any(re.match(r"[^(<\[]*, ", item) for item in items) else ", "
+    return f"{separator.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def shorten(text: str, width: int) -> str:

@@ -15,7 +15,7 @@ from kernlab.hardware.launch import Launch, LaunchPreset
 from kernlab.hardware.plots import OccupancyCurves
 from kernlab.hardware.summary import launch_report
 
-_ONE_COLUMN, _TWO_COLUMNS = 300, 616  # Pixels.
+_ONE_COLUMN, _TWO_COLUMNS = 315, 560  # Pixels.
 
 
 class WhatIf(Explorer):
@@ -28,11 +28,11 @@ class WhatIf(Explorer):
         self, kernels: Sequence[LaunchPreset] = (), chosen: int = 0, start: LaunchPreset | None = None
     ) -> None:
         self._kernels, self._opened = kernels, chosen
-        self._gpu = widgets.Dropdown(options=_gpu_options(), description="GPU", layout=width(_ONE_COLUMN))
+        self._gpu = widgets.Dropdown(options=_gpu_options(), description="GPU", layout=width(250))
         self._sliders = {
-            "block_size": CountControl("threads", _ONE_COLUMN, 6, least=1),
-            "regs_per_thread": CountControl("registers", _ONE_COLUMN, 4),
-            "shared_bytes": CountControl("shared bytes", _ONE_COLUMN, 7, in_bytes=True),
+            "block_size": CountControl("threads", _ONE_COLUMN, 4, least=1),
+            "regs_per_thread": CountControl("registers", _ONE_COLUMN, 3),
+            "shared_bytes": CountControl("shared bytes", _ONE_COLUMN, 5, in_bytes=True),
         }
         for name in ("block_size", "regs_per_thread"):  # Their choices are the same on every GPU.
             self._sliders[name].set_stops(Launch(ARCHITECTURES[LaunchPreset.arch]).choices(name))

@@ -72,6 +72,12 @@ def listing_report(kernel: IrKernel, tables: IrTables) -> Report:
     return Report(label, tone, f"Kernel {kernel.number} · {headline}", [code])
 
 
+def kernel_verdict(kernel: IrKernel, tables: IrTables) -> Report:
+    """The headline alone, for one of the kernels in `tables`."""
+    own = tables.with_ops(tables.frame[tables.frame["kernel"] == kernel.number])
+    return Report(*_conclusion(own))
+
+
 def _conclusion(tables: IrTables) -> _Conclusion:
     verdicts = tables.accesses["verdict"].value_counts()
     outside, unknown = int(verdicts.get("out_of_bounds", 0)), int(verdicts.get("unknown", 0))

@@ -1,13 +1,14 @@
 """The widget: pick a value, and see what it depends on, what uses it, and what it is for each thread."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import ipywidgets as widgets
 import numpy as np
 from matplotlib.figure import Figure
 
 from kernlab.display.blocks import Note, Notes, fragment
-from kernlab.display.controls import PlaceControl, width
+from kernlab.display.controls import PlaceControl, fitting, width
 from kernlab.display.listing import window
 from kernlab.display.live import Explorer, LiveFigure
 from kernlab.display.text import count, shorten
@@ -15,6 +16,7 @@ from kernlab.display.theme import Tone
 from kernlab.ir.listing import AnnotatedKernel
 from kernlab.ir.ops import IrKernel, Op
 from kernlab.ir.plots import TraceChart
+from kernlab.ir.summary import kernel_verdict
 from kernlab.ir.tables import IrTables
 from kernlab.ir.trace import downstream, trace, upstream
 
@@ -28,29 +30,29 @@ class IrExplorer(Explorer):
 
     def __init__(self, kernels: Sequence[IrKernel], tables: IrTables, first: IrKernel) -> None:
         self._kernels, self._tables = kernels, tables
-        names = [
-            (f"{row.kernel}: {row.form}, line {row.line}", row.kernel) for row in tables.kernels.itertuples()
-        ]
+        names = [(_kernel_option(row), row["kernel"]) for row in tables.kernels.to_dict("records")]
         self._kernel = widgets.Dropdown(
-            options=names, value=first.number, description="kernel", layout=width(210)
+            options=names, value=first.number, description="kernel", layout=fitting()
         )
-        self._value = widgets.Dropdown(description="value", layout=width(290))
-        self._line = PlaceControl("line", 240, 7)
+        self._value = widgets.Dropdown(description="value", layout=width(320))
+        self._line = PlaceControl("line", 340, 5)
         self._related = widgets.Checkbox(
             False, description="related lines only", indent=False, layout=width(140)
         )
         self.figure, self.code = LiveFigure((9.0, 1.7)), widgets.HTML(layout={"max_width": "1000px"})
+        self.verdict = widgets.HTML()
         self._open_kernel(first)
-        controls = {
-            "kernel": self._kernel,
-            "value": self._value,
-            "line": self._line,
-            "related": self._related,
-        }
-        super().__init__("Kernel IR explorer", controls, [self.figure, self.code], self._update)
+        rows = [
+            {"kernel": self._kernel},
+            {"value": self._value, "line": self._line, "related": self._related},
+        ]
+        super().__init__("Kernel IR explorer", rows, [self.figure, self.code], self._update)
+        menu, choices = self.rows
+        self.children = [menu, self.verdict, choices, self.error, *self.views]
 
     def _open_kernel(self, kernel: IrKernel) -> None:
         self._annotated = AnnotatedKernel(kernel, self._tables)
+        self.verdict.value = kernel_verdict(kernel, self._tables).html()
         self._lines = np.array([op.line for op in self._annotated.ops])
         self._offered = range(0)
         self._line.set_stops(self._lines)
@@ -86,6 +88,12 @@ class IrExplorer(Explorer):
         key.append(Note(f"{count(len(users), 'line')} that use it", "good", label="green"))
         self.code.value = fragment(Notes(key), annotated.excerpt(ops, ops.index(op), _LINES, None, tones))
         self.figure.show("trace", _chart, lambda chart: chart.update(traced))
+
+
+def _kernel_option(kernel: Mapping[str, Any]) -> str:
+    troubles = {"out of bounds": kernel["out_of_bounds"], "undecided": kernel["unknown"]}
+    remarks = [f"{number:,} {words}" for words, number in troubles.items() if number]
+    return ", ".join([f"{kernel['kernel']}: {kernel['form']}", f"line {kernel['line']}", *remarks])
 
 
 def _chart(figure: Figure) -> TraceChart:

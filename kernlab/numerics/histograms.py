@@ -43,6 +43,7 @@ class Failing(NamedTuple):
     failures: Failures
     by_bin: np.ndarray  # How they are spread over the `Bins`.
     ratios: np.ndarray  # As `finite_ratios`, for the other tolerance. Like `by_bin`, it may be an estimate.
+    measured: Measurement | None = None  # At that tolerance, unless this is an estimate.
 
 
 class Bins(NamedTuple):
@@ -113,7 +114,7 @@ def histogram(found: Measurement, kind: str) -> pd.DataFrame:
 def counted(found: Measurement) -> Failing:
     """The failures at the tolerance by which `found` was measured."""
     count = found.mismatches
-    return Failing(Failures.between(count, count, count), own_failures(found), finite_ratios(found))
+    return Failing(Failures.between(count, count, count), own_failures(found), finite_ratios(found), found)
 
 
 def bin_corners(found: Measurement) -> Corners:

@@ -129,14 +129,6 @@ def _say_pattern(ax: Axes) -> None:
     label(ax, "FAIL: small errors, but not rounding", ax.get_xlabel(), ax.get_ylabel())
 
 
-def _outline_pattern(ax: Axes, found: Measurement, x: int | None, y: int | None) -> None:
-    (left, right), (top, bottom) = ((0, 1) if axis is None else found.box[axis] for axis in (x, y))
-    outline = Rectangle(
-        (left - 0.5, top - 0.5), right - left, bottom - top, edgecolor=RED, linewidth=2, fill=False
-    )
-    ax.add_patch(outline).set(clip_on=False, zorder=3)
-
-
 def _pooled(cells: np.ndarray, combine: np.ufunc) -> tuple[np.ndarray, list[int]]:
     steps = [1 << max(0, math.ceil(math.log2(length / _MOST_CELLS))) for length in cells.shape]
     for axis, step in enumerate(steps):
@@ -149,49 +141,67 @@ def axis_name(found: Measurement, axis: int) -> str:
     return names[axis] if names else f"axis {axis}"
 
 
-def draw_map(ax: Axes, found: Measurement, x: int | None, y: int | None) -> None:
+class ErrorMap:
     """Each cell shows its worst element, over all the other axes too."""
-    peaks, failures = error_map(found, x, y)
-    (peaks, steps), (failures, _) = _pooled(peaks, np.maximum), _pooled(failures, np.add)
-    lengths = [1 if axis is None else found.shape[axis] for axis in (y, x)]
-    cell = [
-        step * (1 if axis is None else found.cell_lengths[axis])
-        for step, axis in zip(steps, (y, x), strict=True)
-    ]
-    decades = np.log10(np.clip(peaks, 10.0**-_MAP_DECADES, 10.0**_MAP_DECADES))
-    decades = np.where(failures > 0, np.maximum(decades, _SHADE), np.minimum(decades, -_SHADE))
-    extent = (-0.5, cell[1] * peaks.shape[1] - 0.5, cell[0] * peaks.shape[0] - 0.5, -0.5)
-    image = ax.imshow(
-        decades,
-        _COLOURS,
-        vmin=-_MAP_DECADES,
-        vmax=_MAP_DECADES,
-        extent=extent,
-        aspect="auto",
-        interpolation="nearest",
-    )
-    rows, columns = np.nonzero(failures)
-    if 0 < len(rows) <= _MARKED and peaks.size > 8 * _MARKED:
-        centres = (columns + 0.5) * cell[1] - 0.5, (rows + 0.5) * cell[0] - 0.5
-        ax.plot(*centres, "o", color=RED, fillstyle="none", markersize=11, clip_on=False)
-    ax.set(xlim=(-0.5, lengths[1] - 0.5), ylim=(lengths[0] - 0.5, -0.5))
-    ax.grid(False)
-    for axis, ruler in ((x, ax.xaxis), (y, ax.yaxis)):
-        length = 0 if axis is None else found.shape[axis]
-        ticks = range(0, length, 1 << max(0, math.ceil(math.log2(max(length, 1) / 5))))
-        ruler.set_ticks(ticks, [show(tick) for tick in ticks])
-    label(ax, "Where they lie", *("" if axis is None else axis_name(found, axis) for axis in (x, y)))
-    if found.pattern:
-        _say_pattern(ax)
-        _outline_pattern(ax, found, x, y)
-    bar = ax.figure.colorbar(
-        image, cax=ax.inset_axes((1.025, 0, 0.025, 1)), ticks=[-_MAP_DECADES, 0, _MAP_DECADES]
-    )
-    bar.ax.set_yticklabels(["0", "1", "1000"])
-    bar.ax.tick_params(colors=INK, labelsize=FONT_SIZE - 0.5, length=2, width=0.6)
-    bar.set_label("worst error / tolerance", color=INK, fontsize=FONT_SIZE, labelpad=-8)
-    bar.ax.set_facecolor("none")
-    bar.ax.spines["outline"].set_visible(False)
+
+    def __init__(self, ax: Axes, found: Measurement, x: int | None, y: int | None, title: str) -> None:
+        self._x, self._y = x, y
+        peaks, steps = _pooled(error_map(found, x, y)[0], np.maximum)
+        rows, columns = (1 if axis is None else found.shape[axis] for axis in (y, x))
+        self._height, self._width = (
+            step * (1 if axis is None else found.cell_lengths[axis])
+            for step, axis in zip(steps, (y, x), strict=True)
+        )
+        self.image = ax.imshow(
+            peaks,
+            _COLOURS,
+            vmin=-_MAP_DECADES,
+            vmax=_MAP_DECADES,
+            extent=(-0.5, self._width * peaks.shape[1] - 0.5, self._height * peaks.shape[0] - 0.5, -0.5),
+            aspect="auto",
+            interpolation="nearest",
+        )
+        (self.rings,) = ax.plot([], [], "o", color=RED, fillstyle="none", markersize=11, clip_on=False)
+        self._marks: list[Artist] = [self.image, self.rings]
+        ax.set(xlim=(-0.5, columns - 0.5), ylim=(rows - 0.5, -0.5))
+        ax.grid(False)
+        for axis, ruler in ((x, ax.xaxis), (y, ax.yaxis)):
+            length = 0 if axis is None else found.shape[axis]
+            ticks = range(0, length, 1 << max(0, math.ceil(math.log2(max(length, 1) / 5))))
+            ruler.set_ticks(ticks, [show(tick) for tick in ticks])
+        label(ax, title, *("" if axis is None else axis_name(found, axis) for axis in (x, y)))
+        if found.pattern:
+            _say_pattern(ax)
+            self._outline_pattern(ax, found)
+        self._draw_scale(ax)
+
+    def _outline_pattern(self, ax: Axes, found: Measurement) -> None:
+        (left, right), (top, bottom) = (
+            (0, 1) if axis is None else found.box[axis] for axis in (self._x, self._y)
+        )
+        outline = Rectangle((left - 0.5, top - 0.5), right - left, bottom - top, fill=False)
+        outline.set(edgecolor=RED, linewidth=2, clip_on=False, zorder=3)
+        self._marks.append(ax.add_patch(outline))
+
+    def _draw_scale(self, ax: Axes) -> None:
+        beside = ax.inset_axes((1.025, 0, 0.025, 1))
+        bar = ax.figure.colorbar(self.image, cax=beside, ticks=[-_MAP_DECADES, 0, _MAP_DECADES])
+        bar.ax.set_yticklabels(["0", "1", "1000"])
+        bar.ax.tick_params(colors=INK, labelsize=FONT_SIZE - 0.5, length=2, width=0.6)
+        bar.set_label("worst error / tolerance", color=INK, fontsize=FONT_SIZE, labelpad=-8)
+        bar.ax.set_facecolor("none")
+        bar.ax.spines["outline"].set_visible(False)
+
+    def mark(self, found: Measurement) -> list[Artist]:
+        """Colour the cells by a measurement of the same arrays. Return the artists that changed."""
+        peaks, failures = error_map(found, self._x, self._y)
+        (peaks, _), (failures, _) = _pooled(peaks, np.maximum), _pooled(failures, np.add)
+        decades = np.log10(np.clip(peaks, 10.0**-_MAP_DECADES, 10.0**_MAP_DECADES))
+        self.image.set_data(np.where(failures > 0, np.maximum(decades, _SHADE), np.minimum(decades, -_SHADE)))
+        rows, columns = np.nonzero(failures)
+        self.rings.set_data((columns + 0.5) * self._width - 0.5, (rows + 0.5) * self._height - 0.5)
+        self.rings.set_visible(len(rows) <= _MARKED and peaks.size > 8 * _MARKED)
+        return self._marks
 
 
 def plot(found: Measurement, kind: str, x: int | None, y: int | None, ax: Axes | None) -> Axes:
@@ -200,7 +210,7 @@ def plot(found: Measurement, kind: str, x: int | None, y: int | None, ax: Axes |
     x, y = choose_axes(found, x, y)
     ax = prepare(ax)
     if kind == "map":
-        draw_map(ax, found, x, y)
+        ErrorMap(ax, found, x, y, "Where the errors lie").mark(found)
         return ax
     own = found.tolerance
     fixed = () if own.rule == "auto" else (own.relative, own.absolute)

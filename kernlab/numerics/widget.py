@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from kernlab.core.errors import InputError
 from kernlab.display.axes import prepare
 from kernlab.display.blocks import Block, Note, Report, Snippets, fragment
-from kernlab.display.controls import NumberControl, read_number, set_visible
+from kernlab.display.controls import NumberControl, fitting, read_number, set_visible
 from kernlab.display.live import Explorer, LiveFigure, row
 from kernlab.display.text import count, percent, printable, shorten
 from kernlab.numerics import plots
@@ -43,7 +43,7 @@ class _ToleranceControl(NumberControl):
     """Any tolerance can be typed. The slider moves over 0 and round numbers."""
 
     def __init__(self, description: str) -> None:
-        super().__init__(description, 330, 11)
+        super().__init__(description, 400, 9)
 
     def read(self, text: str) -> float:
         if not 0 <= (number := float(read_number(text))) < math.inf:
@@ -67,16 +67,16 @@ class ErrorView(Explorer):
         self.comparison: Shown | None = None
         self._states_verdict = verdict
         self.verdict, self.count, self.offer = widgets.HTML(), widgets.HTML(), widgets.HTML()
-        self.histogram, self.map = LiveFigure((5.0, 3.0)), LiveFigure((4.0, 3.0))
+        self.histogram, self.map = LiveFigure((4.6, 3.0)), LiveFigure((3.9, 3.0))
         self._opened: Outcome | None = None
-        self._mapped: tuple[Measurement, int | None, int | None] | None = None
-        narrow = {"width": "max-content", "max_width": "100%"}
+        self._mapped: object = None
+        self._map_axes: tuple[int | None, int | None] = None, None
         kinds = list(zip(_KIND_NAMES, KINDS, strict=True))
         choices = {
-            "leaf": widgets.Dropdown(description="array", layout=narrow),
-            "kind": widgets.Dropdown(options=kinds, description="error", layout=narrow),
-            "x": widgets.Dropdown(description="map across", layout=narrow),
-            "y": widgets.Dropdown(description="down", layout=narrow),
+            "leaf": widgets.Dropdown(description="array", layout=fitting()),
+            "kind": widgets.Dropdown(options=kinds, description="error", layout=fitting()),
+            "x": widgets.Dropdown(description="map across", layout=fitting()),
+            "y": widgets.Dropdown(description="down", layout=fitting()),
         }
         sliders = {name: _ToleranceControl(name) for name in ("rtol", "atol")}
         views = [self.count, row(self.histogram, self.map), self.offer]
@@ -95,10 +95,7 @@ class ErrorView(Explorer):
         picker.options = [(_leaf_option(each), at) for at, each in enumerate(self._outcomes)]
         picker.value = self._outcomes.index(comparison._outcome)
         set_visible(picker, len(self._outcomes) > 1)
-        self._reset_tolerance(comparison._outcome.found)
-
-    def _reset_tolerance(self, found: Measurement) -> None:
-        for name, value in nearest_fixed(found)._asdict().items():
+        for name, value in nearest_fixed(comparison._outcome.found)._asdict().items():
             self.controls[name].value = value
 
     def _open(self, comparison: Shown, outcome: Outcome) -> None:
@@ -110,6 +107,7 @@ class ErrorView(Explorer):
             control.options = options
             control.value = axis
             set_visible(control, len(axes) > 1)
+        set_visible(self.map, bool(axes))
         typical, start = found.typical or 1.0, nearest_fixed(found)
         largest = found.max_abs_error if math.isfinite(found.max_abs_error) else 0.0
         finest = (found.format.unit or 1e-6) / 1e3  # Far below any rounding error.
@@ -134,18 +132,28 @@ class ErrorView(Explorer):
         failing, kind = outcome.failing(rtol, atol), controls["kind"].value
         self.histogram.show(
             (found, kind),
-            lambda figure: plots.Histogram(_axes(figure, 0.13, 0.98), found, kind, live=True),
+            lambda figure: plots.Histogram(_axes(figure, 0.14, 0.98), found, kind, live=True),
             lambda chart: chart.mark(failing, rtol, atol),
         )
         self.count.value = fragment(_sentence(failing.failures, outcome, rtol, atol))
         self.offer.value = fragment(_offer(self.comparison._demands, rtol))
-        x, y = controls["x"].value, controls["y"].value
-        if x is not None and x == y and self._mapped:  # Choosing the other axis swaps the two.
-            _, old_x, old_y = self._mapped
-            x, y = controls["x"].value, controls["y"].value = old_y, old_x
-        if self._mapped != (scene := (found, x, y)):
-            self.map.show(scene, lambda figure: plots.draw_map(_axes(figure, 0.2, 0.85), found, x, y))
-            self._mapped = scene
+        self._paint_map(outcome, failing.measured if outcome.copies else None)
+
+    def _paint_map(self, outcome: Outcome, measured: Measurement | None) -> None:
+        """Without the arrays there is nothing to measure again, so the map stays the verdict's."""
+        found, across, down = outcome.found, self.controls["x"], self.controls["y"]
+        if across.value is not None and across.value == down.value:  # Choosing the other axis swaps the two.
+            down.value, across.value = self._map_axes
+        self._map_axes = x, y = across.value, down.value
+        shown = measured or found
+        if self._mapped != (state := (found, x, y, shown.tolerance)):
+            title = "Where they lie" if measured else "Where, at the verdict's tolerance"
+            self.map.show(
+                (found, x, y),
+                lambda figure: plots.ErrorMap(_axes(figure, 0.2, 0.85), found, x, y, title),
+                lambda chart: chart.mark(shown),
+            )
+            self._mapped = state
 
 
 def _leaf_option(outcome: Outcome) -> str:
@@ -162,6 +170,8 @@ def _sentence(failures: Failures, outcome: Outcome, rtol: float, atol: float) ->
     """It has no colour, as it is no verdict."""
     at, size = f"With rtol = {as_literal(rtol)} and atol = {as_literal(atol)}", outcome.found.size
     elements = f"{count(size, 'element')} in out{outcome.path}" if outcome.path else count(size, "element")
+    if outcome.found.tolerance.rule == "auto":
+        at += " in place of the default rule"
     if not failures.exact:
         bounds = f"from {failures.least:,} to {failures.most:,} of {elements}"
         return Note(f"{at}, {bounds} would fail. The red bars are approximate: the arrays were not kept.")
@@ -177,7 +187,7 @@ def _offer(demands: Demands, rtol: float) -> Block:
     relative, mixed = demands.smallest_rtol(0.0), demands.smallest_atol(rtol)
     if relative and relative != absolute and relative.rtol < 1:  # From 1 on, an output of zeros would pass.
         offers["rtol alone"] = relative
-    if mixed and rtol and absolute.atol:
+    if mixed and mixed.atol < absolute.atol:
         offers["with this rtol" if demands.exact else "with this rtol (a smaller atol may do)"] = mixed
-    title = "The smallest fixed tolerances that pass. They allow any fault that these errors come from."
+    title = "The smallest fixed tolerances that pass. If these errors come from a fault, they will hide it."
     return Snippets(title, {label: demands.as_code(each) for label, each in offers.items()})

@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from kernlab.display.axes import FONT_SIZE, label, legend, plain, prepare, say_empty
+from kernlab.display.axes import FONT_SIZE, bar_rows, label, legend, plain, prepare, say_empty
 from kernlab.display.scales import log_axis
-from kernlab.display.text import count, percent, show
+from kernlab.display.text import count, percent, shorten, show
 from kernlab.display.theme import BLUE, GREEN, INK, ORANGE, PURPLE, SERIES, TONES
 from kernlab.hardware.gpus import Gpu, find_gpu
 from kernlab.profiles.summary import CHANGE_TONES, duration, signed_duration
@@ -27,9 +27,14 @@ _FEWEST_SLOTS = 5  # So that a lone bar is not as tall as the chart.
 
 
 def bars(
-    ax: Axes, names: Sequence[str], values: Sequence[float], texts: Sequence[str], colours: Sequence[str]
-) -> None:
+    ax: Axes | None,
+    names: Sequence[str],
+    values: Sequence[float],
+    texts: Sequence[str],
+    colours: Sequence[str],
+) -> Axes:
     """Horizontal bars, the first on top, each with its figure beside it."""
+    ax = bar_rows(ax, [shorten(name, LABEL_WIDTH) for name in names])
     rows, lengths = np.arange(len(names)), np.asarray(values, float)
     ax.barh(rows, lengths, color=colours, height=0.7)
     for row, length, text in zip(rows, lengths, texts, strict=True):
@@ -44,16 +49,13 @@ def bars(
         )
     low, high = min(lengths.min(), 0), max(lengths.max(), 0)
     ax.set_xlim(low * 1.02, high + _ROOM_FOR_TEXT * ((high - low) or 1))
-    ax.set_ylim(max(len(names), _FEWEST_SLOTS) - 0.4, -0.6)
-    ax.set_yticks(rows, [plain(name, LABEL_WIDTH) for name in names])
-    ax.grid(False, axis="y")
+    return ax
 
 
 def plot_time(kernels: pd.DataFrame, ax: Axes | None) -> Axes:
-    ax = prepare(ax)
     timed = kernels.dropna(subset="total_ms")
     if timed.empty:
-        return say_empty(ax, "No kernel has a time")
+        return say_empty(prepare(ax), "No kernel has a time")
     shown, rest = timed.head(BARS), timed.iloc[BARS:]
     kinds = [_KIND_OF_BOUND.get(bound, "not known") for bound in shown["bound"]]
     names, totals, shares = (list(shown[column]) for column in ("label", "total_ms", "time_share"))
@@ -61,7 +63,7 @@ def plot_time(kernels: pd.DataFrame, ax: Axes | None) -> Axes:
     if len(rest):
         names, colours = [*names, count(len(rest), "other")], [*colours, INK]
         totals, shares = [*totals, rest["total_ms"].sum()], [*shares, rest["time_share"].sum()]
-    bars(
+    ax = bars(
         ax,
         names,
         totals,
@@ -74,7 +76,8 @@ def plot_time(kernels: pd.DataFrame, ax: Axes | None) -> Axes:
             ax,
             [Patch(color=_BOUND_COLOURS[kind]) for kind in present],
             [f"bound: {kind}" for kind in present],
-            loc="lower right",
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
         )
     label(ax, "Time by kernel", "total, ms")
     return ax
@@ -164,13 +167,12 @@ def _roofs(kernels: pd.DataFrame) -> pd.DataFrame:
 
 
 def plot_changes(changes: pd.DataFrame, ax: Axes | None) -> Axes:
-    ax = prepare(ax)
     shown = changes.dropna(subset="change_ms").head(BARS)
     if shown.empty:
-        return say_empty(ax, "No kernel's change is known")
+        return say_empty(prepare(ax), "No kernel's change is known")
     texts = [f"{signed_duration(row.change_ms)}, {row.change}" for row in shown.itertuples()]
     colours = [TONES[CHANGE_TONES.get(change, "muted")] for change in shown["change"]]
-    bars(ax, list(shown["label"]), list(shown["change_ms"]), texts, colours)
+    ax = bars(ax, list(shown["label"]), list(shown["change_ms"]), texts, colours)
     ax.axvline(0, color=INK, linewidth=0.6)
     label(ax, "Change in time", "ms")
     return ax

@@ -72,10 +72,10 @@ def profile_report(
         return Report("PROFILE", "muted", "No kernel is left")
     top = kernels.head(1).to_dict("records")[0]
     facts = {
-        "Tool": join(kernels["tool"].unique()),
+        "tool": join(kernels["tool"].unique()),
         "GPU": join(kernels["device"].fillna(kernels["arch"]).dropna().unique()) or None,
-        "Kernels": len(kernels),
-        "Launches": kernels["launches"].sum(),
+        "kernels": len(kernels),
+        "launches": kernels["launches"].sum(),
     }
     columns: list[Column | str] = [
         NAME_COLUMN,
@@ -189,15 +189,15 @@ def kernel_report(kernel: Row, configuration: Row, findings: pd.DataFrame) -> Re
         return None if is_missing(configuration[column]) else words(configuration[column])
 
     facts = {
-        "Grid": known("grid", sides),
-        "Block": known("block", sides),
-        "Launches": configuration["launches"],
-        "Mean": duration(configuration["mean_ms"]),
-        "Occupancy": percent(configuration["occupancy"]),
-        "Achieved": percent(configuration["achieved_occupancy"]),
+        "grid": known("grid", sides),
+        "block": known("block", sides),
+        "launches": configuration["launches"],
+        "mean": duration(configuration["mean_ms"]),
+        "occupancy": percent(configuration["occupancy"]),
+        "achieved": percent(configuration["achieved_occupancy"]),
         "DRAM": known("dram_gb_s", lambda rate: f"{show(rate)} GB/s"),
-        "Operator": configuration["operator"],
-        "Shapes": known("shapes", str),
+        "operator": configuration["operator"],
+        "shapes": known("shapes", str),
     }
     bound = known("bound", lambda name: f", {bound_in_words(name)}") or ""
     notes = [
@@ -233,7 +233,7 @@ def diff_report(
     ]
     counts = [_from_to(row.baseline_launches, row.launches) for row in changed.itertuples()]
     blocks: list[Block | None] = [
-        Facts(changes["change"].str.capitalize().value_counts().to_dict() if len(changes) else {}),
+        Facts(changes["change"].value_counts().to_dict() if len(changes) else {}),
         Table(changed.assign(counts=counts), columns, PAGE_ROWS if full else ROWS),
         Notes(notes),
     ]
@@ -294,10 +294,10 @@ def change_in_words(row: Row) -> str:
 
 def change_report(row: Row) -> Report:
     facts = {
-        "Total": f"{duration(row['baseline_ms'])} → {duration(row['total_ms'])}",
-        "Mean": f"{duration(row['baseline_mean_ms'])} → {duration(row['mean_ms'])}",
-        "Launches": _from_to(row["baseline_launches"], row["launches"]),
-        "Launch changed": row["reconfigured"],
+        "total": f"{duration(row['baseline_ms'])} → {duration(row['total_ms'])}",
+        "mean": f"{duration(row['baseline_mean_ms'])} → {duration(row['mean_ms'])}",
+        "launches": _from_to(row["baseline_launches"], row["launches"]),
+        "launch changed": row["reconfigured"],
     }
     return Report(
         row["change"].upper(), CHANGE_TONES.get(row["change"], "muted"), change_in_words(row), [Facts(facts)]

@@ -4,31 +4,37 @@ from collections.abc import Callable, Sequence
 
 import ipywidgets as widgets
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
+from kernlab.display.axes import INCHES_PER_BAR
 from kernlab.display.blocks import Notes, Report, fragment
+from kernlab.display.controls import KernelMenu, fitting, set_visible
 from kernlab.display.live import Explorer, LiveFigure
 from kernlab.display.text import count, is_missing, percent
+from kernlab.display.theme import INK
 from kernlab.hardware.launch import Launch, LaunchPreset
 from kernlab.hardware.widget import WhatIf
+from kernlab.profiles.plots import BARS
 from kernlab.profiles.summary import Row, kernel_report, sides, time_in_launches
 from kernlab.profiles.tables import Tables
 
-_WIDE, _NARROW = {"width": "560px"}, {"width": "386px"}
 _MOST_CONFIGURATIONS = 200  # Dynamic shapes give a kernel thousands, which a list cannot show.
+_MARGINS_INCHES = 1.0  # Above and below the bars of a chart.
 
 
 class ProfileExplorer(Explorer):
     def __init__(self, tables: Tables, findings: pd.DataFrame, chosen: int) -> None:
         self._tables, self._findings = tables, findings
         self._shown: tuple[int | None, int | None] = None, None
-        options = [
-            (f"{percent(row.time_share)}  {row.label}", row.Index) for row in tables.kernels.itertuples()
-        ]
-        self._kernel = widgets.Dropdown(options=options, value=chosen, description="kernel", layout=_WIDE)
-        self._configuration = widgets.Dropdown(description="launch", layout=_NARROW)
+        kernels = tables.kernels
+        labels = [f"{percent(row.time_share)}  {row.label}" for row in kernels.itertuples()]
+        self._kernels = KernelMenu(labels, kernels.index.get_loc(chosen), names=kernels["name"].tolist())
+        self._configuration = widgets.Dropdown(description="launch", layout=fitting())
         self.summary, self.what_if = widgets.HTML(), WhatIf()
-        pickers = {"kernel": self._kernel, "configuration": self._configuration}
+        pickers = {**self._kernels.controls, "configuration": self._configuration}
         super().__init__("Profile", pickers, [self.summary, self.what_if], self._update)
         self.controls |= self.what_if.controls
 
@@ -38,11 +44,14 @@ class ProfileExplorer(Explorer):
         return self.what_if.launch
 
     def _update(self) -> None:
-        position, configurations = self._kernel.value, self._tables.configurations
+        configurations = self._tables.configurations
+        position = self._tables.kernels.index[self._kernels.picked()]
         if position != self._shown[0]:
             own = configurations[configurations["kernel_row"] == position].head(_MOST_CONFIGURATIONS)
             self._configuration.options = [(_describe(row), at) for at, row in own.to_dict("index").items()]
             self._configuration.value = own.index[0]
+        if self._shown == (position, self._configuration.value):
+            return  # A search that keeps the kernel keeps what was set in the what-if, too.
         self._shown = position, self._configuration.value
         configuration = configurations.loc[self._configuration.value].to_dict()
         findings = self._findings[self._findings["kernel_row"] == position]
@@ -51,7 +60,7 @@ class ProfileExplorer(Explorer):
         ).html()
         preset = _preset(configuration)
         self.what_if.load(preset or LaunchPreset(arch="this GPU"))
-        self.what_if.layout.display = None if preset else "none"
+        set_visible(self.what_if, preset is not None)
         if not preset:
             self.summary.value += fragment(
                 Notes(["The what-if needs a block and registers, which this profile lacks."])
@@ -83,7 +92,7 @@ def _preset(configuration: Row) -> LaunchPreset | None:
 
 
 class KernelPicker(Explorer):
-    """A report for the kernel that is picked, by its position, over a chart of all."""
+    """A report for the kernel that is picked, by its position, under a chart of all."""
 
     def __init__(
         self,
@@ -93,12 +102,22 @@ class KernelPicker(Explorer):
         draw: Callable[[Axes], object],
         chosen: int = 0,
     ) -> None:
-        options = [(label, position) for position, label in enumerate(labels)]
-        picker = widgets.Dropdown(options=options, value=chosen, description="kernel", layout=_WIDE)
-        self.summary, self.figure = widgets.HTML(layout={"min_height": "92px"}), LiveFigure((9.0, 3.2))
-        self.figure.show(None, lambda figure: draw(figure.add_subplot()))
+        menu, self.summary = KernelMenu(labels, chosen), widgets.HTML()
+        self.figure = LiveFigure((8.5, _MARGINS_INCHES + INCHES_PER_BAR * min(len(labels), BARS)))
+
+        def build(figure: Figure) -> Rectangle:
+            draw(ax := figure.add_subplot())
+            return ax.axhspan(-0.5, 0.5, color=INK, alpha=0.15, linewidth=0, in_layout=False)
 
         def update() -> None:
-            self.summary.value = report(picker.value).html()
+            at = menu.picked()
+            self.summary.value = report(at).html()
+            self.figure.show(None, build, lambda band: _shade_row(band, at))
 
-        super().__init__(title, {"kernel": picker}, [self.summary, self.figure], update)
+        super().__init__(title, menu.controls, [self.figure, self.summary], update)
+
+
+def _shade_row(band: Rectangle, row: int) -> list[Artist]:
+    """The chart has a bar for each of the first kernels, so a later one has no row to shade."""
+    band.set(y=row - 0.5, visible=band.axes is not None and row < len(band.axes.patches) - 1)
+    return [band]

@@ -131,7 +131,7 @@ def kernels_report(
         Column("limiter", "limited by"),
         Column("instructions", "instr.", right=True),
         PER_LOAD,
-        Column("findings", tone=lambda row: SEVERITY_TONES.get(row["severity"])),
+        Column("findings", tone=lambda row: SEVERITY_TONES.get(row["severity"]), wraps=True),
     ]
     label, tone = tally(findings)
     if unread:

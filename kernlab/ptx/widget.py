@@ -9,13 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from kernlab.core.errors import InputError
 from kernlab.display.axes import prepare
 from kernlab.display.blocks import Facts, Notes, Report, fragment
-from kernlab.display.controls import PlaceControl, set_visible, width
+from kernlab.display.controls import KernelMenu, PlaceControl, fitting, set_visible
 from kernlab.display.findings import tally
 from kernlab.display.live import Explorer, LiveFigure
-from kernlab.display.text import count, percent, short_paths, size
+from kernlab.display.text import percent, short_paths, size
 from kernlab.hardware.widget import WhatIf
 from kernlab.ptx.analysis.code import Code
 from kernlab.ptx.analysis.findings import worst_first
@@ -29,40 +28,15 @@ from kernlab.ptx.summary import advised, diagnosis, place, registers
 _SIZES = ("shared", "dynamic_shared", "local", "spill_store", "spill_load")
 _LISTED = 17  # Instructions in view. The slider moves them, so the page stays light for any kernel.
 _MOST_FINDINGS = 10
-_MOST_OPTIONS = 500  # A longer menu is slow to send and to scroll. The search finds the rest.
 _NAME_WIDTH = 50  # Characters, which leaves room in the menu for a kernel's figures.
 _FIGURE_SIZE = (10.0, 2.5)  # Inches.
 _NO_PTX = "The binary holds no PTX for this kernel, so there is no code to show."
 
 
-class _Picker:
-    """A menu of kernels in a given order, whose value is a position; and a box that searches it."""
-
-    def __init__(
-        self, kernels: Sequence[Row], remarks: Sequence[str], order: Sequence[int], chosen: int
-    ) -> None:
-        names = short_names(kernels, _NAME_WIDTH)
-        self._options = [(f"{names[at]}: {remarks[at]}", at) for at in order]
-        self._texts = [f"{kernels[at]['demangled']} {remarks[at]}".lower() for at in order]
-        self.menu = widgets.Dropdown(description="kernel", layout=width(540))
-        self.search = widgets.Text(placeholder=f"search {count(len(kernels), 'kernel')}", layout=width(150))
-        self._searched = ""
-        self._offer(self._options, chosen)
-
-    def follow_search(self) -> None:
-        if (text := self.search.value.strip().lower()) == self._searched:
-            return
-        found = [option for option, own in zip(self._options, self._texts, strict=True) if text in own]
-        if not found:
-            raise InputError(f"No kernel matches “{self.search.value}”, so the one that was picked stays.")
-        self._searched = text
-        is_kept = any(at == self.menu.value for _, at in found)
-        self._offer(found, self.menu.value if is_kept else found[0][1])
-
-    def _offer(self, options: list[tuple[str, int]], chosen: int) -> None:
-        beyond = [(label, at) for label, at in options[_MOST_OPTIONS:] if at == chosen]
-        self.menu.options = [*options[:_MOST_OPTIONS], *beyond]
-        self.menu.value = chosen
+def _menu(kernels: Sequence[Row], remarks: Sequence[str], order: Sequence[int], chosen: int) -> KernelMenu:
+    names = short_names(kernels, _NAME_WIDTH)
+    labels = [f"{name}: {remark}" for name, remark in zip(names, remarks, strict=True)]
+    return KernelMenu(labels, chosen, order, [kernel["demangled"] for kernel in kernels])
 
 
 def _origins(kernels: Sequence[Row]) -> list[list[str]]:
@@ -92,20 +66,18 @@ class KernelExplorer(Explorer):
     ) -> None:
         self._kernels, self._labels = frame.to_dict("records"), frame.index
         self._all_findings, self._code_of, self._notes_of = findings, code_of, notes_of
-        self._picker = _Picker(self._kernels, self._remarks(), worst_first(frame, findings), chosen)
-        self._goal = widgets.Dropdown(description="go to", layout=width(250))
-        self._position = PlaceControl("instruction", 960, 7)
+        self._picker = _menu(self._kernels, self._remarks(), worst_first(frame, findings), chosen)
+        self._goal = widgets.Dropdown(description="go to", layout=fitting())
+        self._position = PlaceControl("instruction", 560, 5)
         self.summary, self.listing = widgets.HTML(), widgets.HTML(layout={"max_width": "960px"})
         self.figure, self.what_if = LiveFigure(_FIGURE_SIZE), WhatIf()
         self._tabs = widgets.Tab([self.listing, self.what_if], titles=["Listing", "Occupancy"])
         self._tabs.layout.max_width = "1000px"
-        self._opened = self._goal_shown = None
-        rows = [
-            {"kernel": self._picker.menu, "search": self._picker.search, "go_to": self._goal},
-            {"instruction": self._position},
-        ]
+        self._opened: int | None = None
+        self._goal_shown: int | None = None
+        rows = [self._picker.controls, {"go_to": self._goal, "instruction": self._position}]
         super().__init__("PTX explorer", rows, [self.summary, self.figure, self._tabs], self._update)
-        # The slider belongs between the curve and the listing that it moves.
+        # The cursor's controls belong between the curve and the listing that they move.
         menus, slider = self.rows
         self.children = [menus, self.error, self.summary, self.figure, slider, self._tabs]
 
@@ -149,10 +121,10 @@ class KernelExplorer(Explorer):
         self.what_if.load(preset_of(kernel))
 
     def _update(self) -> None:
-        self._picker.follow_search()
-        if is_new := self._opened != self._picker.menu.value:
-            self._open(self._picker.menu.value)
-            self._opened = self._picker.menu.value
+        picked = self._picker.picked()
+        if is_new := self._opened != picked:
+            self._open(picked)
+            self._opened = picked
         if self._goal_shown != self._goal.value:
             self._goal_shown, self._position.value = self._goal.value, self._goals[self._goal.value]
         at, code = self._position.value, self._code
@@ -160,7 +132,7 @@ class KernelExplorer(Explorer):
             Notes([_NO_PTX]) if code is None else code.listing(at, _LISTED, self._findings)
         )
         set_visible(self.figure, code is not None)
-        set_visible(self._position, code is not None)
+        set_visible(self.rows[1], code is not None)
         # One figure serves for picking any kernel. Each gets its own once the cursor moves, and only that.
         if is_new:
             self.figure.show(None, self._build, lambda charts: [*self._fill(*charts), charts[0].point(at)])
@@ -187,7 +159,7 @@ def explore_diff(
 ) -> Explorer:
     """One kernel's changes, and its live registers before and after."""
     origins = zip(kernels, _origins(kernels), strict=True)
-    picker = _Picker(
+    picker = _menu(
         kernels, [", ".join([each["verdict"], *origin]) for each, origin in origins], order, chosen
     )
     summary, figure = widgets.HTML(), LiveFigure(_FIGURE_SIZE)
@@ -199,13 +171,12 @@ def explore_diff(
         return chart
 
     def refresh() -> None:
-        picker.follow_search()
-        at = picker.menu.value
+        at = picker.picked()
         before, after = (Code(side) if side and side.facts.has_code else None for side in pairs[at])
         summary.value = report_of(at).html()
         figure.show(None, build, lambda chart: chart.show(after, old=before))
 
-    return Explorer("PTX diff", {"kernel": picker.menu, "search": picker.search}, [figure, summary], refresh)
+    return Explorer("PTX diff", picker.controls, [summary, figure], refresh)
 
 
 def explore_caps(frame: pd.DataFrame, kernel: Row) -> Explorer:

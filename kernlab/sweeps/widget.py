@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from kernlab.display.axes import say_empty
-from kernlab.display.blocks import fragment
+from kernlab.display.blocks import Note, fragment
+from kernlab.display.controls import fitting, set_visible, width
 from kernlab.display.live import Explorer, LiveFigure
-from kernlab.display.text import printable
+from kernlab.display.text import join, printable
 from kernlab.sweeps.charts.base import SIZE, Chart, Choice, Scope, known_measures
 from kernlab.sweeps.columns import Values, as_text, ranks
 from kernlab.sweeps.grid import Grid
@@ -25,10 +26,6 @@ _MOST_OPTIONS = 200  # A browser is slow with longer lists. The search box reach
 _MOST_PROBLEMS = 3000
 _TABLE_ROWS = 8
 _OWN_CONTROLS = ("view", "baseline", "problem", "algorithms", "search", "x", "y")
-
-
-def _show(control: widgets.Widget, visible: bool) -> None:
-    control.layout.display = None if visible else "none"
 
 
 class _Filters:
@@ -45,7 +42,7 @@ class _Filters:
                 description=printable("type" if name == "dtype" else name),
                 layout={"width": "auto", "max_width": "280px"},
             )
-            _show(picker, bool(options) and len(values.unique()) > 1)
+            set_visible(picker, bool(options) and len(values.unique()) > 1)
             self.controls[f"{name}_" if name in _OWN_CONTROLS else name] = picker
 
     @property
@@ -78,16 +75,17 @@ class AlgorithmExplorer(Explorer):
             {
                 "x": widgets.Dropdown(options=x_options, description="x axis", layout={"width": "auto"}),
                 "y": widgets.Dropdown(options=y_options, description="y axis", layout={"width": "auto"}),
-                "baseline": widgets.Dropdown(description="baseline", layout={"width": "330px"}),
-                "problem": widgets.Dropdown(description="problem", layout={"width": "300px"}),
+                "baseline": widgets.Dropdown(description="baseline", layout=fitting()),
+                "problem": widgets.Dropdown(description="problem", layout=fitting()),
             },
             {
                 "algorithms": widgets.SelectMultiple(
-                    description="algorithms", rows=4, layout={"width": "620px"}
+                    description="algorithms",
+                    tooltip="Hold Ctrl or ⌘ to pick several, or to drop one. With none, the leaders show.",
+                    rows=4,
+                    layout=width(590),
                 ),
-                "search": widgets.Text(
-                    placeholder="part of a name", description="search", layout={"width": "220px"}
-                ),
+                "search": widgets.Text(placeholder="part of a name", description="search", layout=width(210)),
             },
         ]
         self.controls = {name: control for row in rows for name, control in row.items()}
@@ -109,9 +107,9 @@ class AlgorithmExplorer(Explorer):
         if self._listed != (filters, search):
             self._list(scope, found, new_scope=self._listed[:1] != (filters,))
             self._listed = filters, search
-        _show(controls["problem"], view == "ranking" and len(scope.index) > 1)
-        _show(controls["x"], view == "throughput" and len(controls["x"].options) > 2)
-        _show(controls["y"], view == "throughput" and len(controls["y"].options) > 1)
+        set_visible(controls["problem"], view == "ranking" and len(scope.index) > 1)
+        set_visible(controls["x"], view == "throughput" and len(controls["x"].options) > 2)
+        set_visible(controls["y"], view == "throughput" and len(controls["y"].options) > 1)
         chosen = controls["algorithms"].value or (found if search else ())
         if search and not chosen:
             self.figure.show(
@@ -128,10 +126,12 @@ class AlgorithmExplorer(Explorer):
 
         self.figure.show((view, id(scope)), build, lambda chart: chart.redraw(choice))
         names = choice.names(scope, _TABLE_ROWS)
-        if self._tabled != (filters, names):
+        failed = [name for name in scope.failures if not chosen or name in chosen]
+        if self._tabled != (filters, names, failed):
             shown = scope.standings[scope.standings["algorithm"].isin(names)]
-            self.table.value = fragment(standings_table(shown, len(scope.index), len(names)))
-            self._tabled = filters, names
+            note = Note(f"No valid result here: {join(failed)}.", "warn") if failed else None
+            self.table.value = fragment(standings_table(shown, len(scope.index), len(names)), note)
+            self._tabled = filters, names, failed
 
     def _list(self, scope: Scope, found: list[str], new_scope: bool) -> None:
         """Offer what the filters and the search leave, and keep what was picked."""
@@ -153,8 +153,8 @@ class AlgorithmExplorer(Explorer):
             problem.value = listed[-1][0] if listed else None
 
 
-def _options(names: list[str], width: int) -> list[tuple[str, str]]:
-    return list(zip(map(printable, short_names(names, width)), names, strict=True))
+def _options(names: list[str], characters: int) -> list[tuple[str, str]]:
+    return list(zip(map(printable, short_names(names, characters)), names, strict=True))
 
 
 class Shown(Protocol):

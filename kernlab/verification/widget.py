@@ -5,14 +5,17 @@ from matplotlib.figure import Figure
 
 from kernlab.display.axes import prepare, say_empty
 from kernlab.display.blocks import Note, fragment
+from kernlab.display.controls import fitting, set_visible
 from kernlab.display.live import Explorer, LiveFigure
-from kernlab.display.text import shorten
+from kernlab.display.text import printable, shorten
 from kernlab.numerics.widget import ErrorView
 from kernlab.verification import plots
 from kernlab.verification.grid_plot import GridChart
 from kernlab.verification.selection import deciding_name, is_grid, kept_names, telling_case
 from kernlab.verification.summary import TONE_OF, card, titles
 from kernlab.verification.tables import ERROR, FAIL, OUTPUT, Row, Tables, of_run
+
+_FEW_GRID_ROWS = 2  # They would leave most of the usual figure empty.
 
 
 class RunsView(Explorer):
@@ -26,19 +29,19 @@ class RunsView(Explorer):
         self._subjects: dict[str, Row] = {}  # The shown run's row and its kernels' rows, by name.
         names = zip(self._rows, titles(tables.frame), strict=True)
         options = [
-            (f"{row['run']}: {shorten(name, 60)} ({row['verdict']})", at)
+            (f"{row['run']}: {shorten(printable(name), 60)} ({row['verdict']})", at)
             for at, (row, name) in enumerate(names)
         ]
-        narrow = {"width": "max-content"}
         controls = {
-            "run": widgets.Dropdown(options=options, description="run", layout=narrow),
-            "kernel": widgets.Dropdown(description="errors of", layout=narrow),
+            "run": widgets.Dropdown(options=options, description="run", layout=fitting()),
+            "kernel": widgets.Dropdown(description="errors of", layout=fitting()),
         }
         if self._is_grid:
             controls["run"].value = tables.frame["run"].tolist().index(telling_case(tables.frame)["run"])
-        if len(self._rows) == 1:
-            controls["run"].layout.display = "none"
-        self.figure, self.card, self.caption = LiveFigure((9.0, 2.8)), widgets.HTML(), widgets.HTML()
+        set_visible(controls["run"], len(self._rows) != 1)
+        is_flat = self._is_grid and len(tables.frame.drop_duplicates(["model", "dtype"])) <= _FEW_GRID_ROWS
+        self.figure = LiveFigure((9.0, 2.1 if is_flat else 2.8))
+        self.card, self.caption = widgets.HTML(), widgets.HTML()
         self.errors = ErrorView(verdict=False)
         views = [self.card, self.caption, self.errors]
         if len(self._rows) != 1 or not tables.comparisons:  # Or else the histogram is the picture.
@@ -54,17 +57,16 @@ class RunsView(Explorer):
         if at != self._shown:
             self._show_run(at)
         comparison = self._tables.comparisons.get((self._rows[at]["run"], picker.value))
-        picker.layout.display = None if picker.options else "none"
-        self.errors.layout.display = "none" if comparison is None else None
+        set_visible(picker, bool(picker.options))
+        set_visible(self.errors, comparison is not None)
         if comparison is None:
             self.caption.value = fragment(Note(self._why_no_errors(picker.value)))
             return
         subject = self._subjects.get(picker.value, {})
-        what = subject.get("compared") or "its worst array"
+        what = f"`{name}`" if (name := subject.get("compared")) else "its worst array"
         verdict = "within the tolerance" if comparison.passed else "wrong"
-        note = Note(
-            f"{what} is {verdict}.", "muted" if comparison.passed else TONE_OF[FAIL], place=picker.value
-        )
+        tone = "muted" if comparison.passed else TONE_OF[FAIL]
+        note = Note(f"the errors below are those of {what}, which is {verdict}.", tone, place=picker.value)
         self.caption.value = fragment(note, *(Note(each, "warn") for each in comparison.diagnosis))
         if comparison is not self.errors.comparison:
             self.errors.show(comparison)

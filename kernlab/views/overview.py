@@ -36,7 +36,7 @@ class Overview(Result):
         A row per kernel, by time: `name`, `label`, `time_share` (0 to 1), `total_ms`, `mean_ms`,
         `estimated_ms` (of one launch), `bound`, `regs_per_thread`, `occupancy`, `findings` (a tuple of
         codes), `verdict`, `sources`, `match` (`joined`, `unmatched` or `ambiguous`), and the others of
-        docs/profiles.md.
+        docs/reference/profiles.md.
     findings : pandas.DataFrame
         A row per finding, in the order of the kernels: `name`, `code`, `severity`, `message`, `help`,
         `source_file`, `source_line`, `line` (of the PTX), `found_by` and `kernel_row`.
@@ -90,7 +90,7 @@ class Overview(Result):
         Returns
         -------
         ipywidgets.Widget
-            Its one control is `kernel`.
+            Its `controls` are named `kernel` and `search`.
         """
         from kernlab.display.live import nothing_to_explore
         from kernlab.profiles.widget import KernelPicker

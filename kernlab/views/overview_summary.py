@@ -185,14 +185,14 @@ def kernel_report(frame: pd.DataFrame, findings: pd.DataFrame, position: int) ->
     kernel = _records(frame.iloc[[position]])[0]
     shown, own = _shown(kernel, findings), findings[findings["kernel_row"] == kernel["row"]]
     facts = {
-        "Measured": duration(kernel["mean_ms"]),
-        "Estimated": shown["estimated"],
-        "Launches": kernel["launches"],
-        "Bound": shown["bound"],
-        "Top stall": kernel["top_stall"],
-        "Registers": shown["registers"],
-        "Occupancy": shown["occupancy"],
-        "From": join(kernel["sources"]),
+        "measured": duration(kernel["mean_ms"]),
+        "estimated": shown["estimated"],
+        "launches": kernel["launches"],
+        "bound": shown["bound"],
+        "top stall": kernel["top_stall"],
+        "registers": shown["registers"],
+        "occupancy": shown["occupancy"],
+        "from": join(kernel["sources"]),
     }
     notes = [
         kernel["reason"],
@@ -222,13 +222,12 @@ def plot(frame: pd.DataFrame, findings: pd.DataFrame, ax: "Axes | None") -> "Axe
     from kernlab.display.axes import label, prepare, say_empty
     from kernlab.profiles.plots import BARS, bars
 
-    ax = prepare(ax)
     kernels = _records(frame.dropna(subset="time_share").head(BARS))
     if not kernels:
-        return say_empty(ax, "Shares of time need a profile or an emulation")
+        return say_empty(prepare(ax), "Shares of time need a profile or an emulation")
     tones = [_tone(_shown(kernel, findings)) for kernel in kernels]
     remarks = [[percent(each["time_share"]), *each["findings"][:1], each["verdict"]] for each in kernels]
-    bars(
+    ax = bars(
         ax,
         [each["label"] for each in kernels],
         [100 * each["time_share"] for each in kernels],

@@ -15,6 +15,7 @@ from kernlab.core.pages import check_page_path, write_page
 from kernlab.core.result import Result
 from kernlab.display.page import Section, page
 from kernlab.display.text import join, short_paths
+from kernlab.ir.lengths import Lengths
 from kernlab.profiles.capture import NoKernelsError
 from kernlab.ptx.toolchain.logs import PTXAS_LOG
 
@@ -35,6 +36,7 @@ def write_report(
     run_ptxas: bool = True,
     unit: str | None = None,
     shape: tuple[int, ...] | None = None,
+    lengths: Lengths = None,
 ) -> None:
     """The overview, then a section for each kind of file. A file of two kinds is in both."""
     check_page_path(output)
@@ -42,6 +44,8 @@ def write_report(
     by_domain, logs, skipped = _sort([file for file in files if not _is_at(file, output)], shape is not None)
     if not by_domain:
         raise InputError("a ptxas log needs its PTX" if logs else "no file is of a kind that kernlab reads")
+    if lengths and "ir" not in by_domain:
+        raise InputError("--lengths is for an IR dump, and no file is one")
     if "ptx" not in by_domain:
         skipped += logs
     without_logs = None if run_ptxas else False
@@ -49,6 +53,7 @@ def write_report(
         "ptx": {"ptxas": logs or without_logs},
         "gemm": {"unit": unit, "shape": shape},
         "sweep": {"unit": unit},
+        "ir": {"lengths": lengths},
     }
     names = short_paths(file.name for file in files)
     sections, results = [], {}

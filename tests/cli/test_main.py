@@ -89,6 +89,19 @@ def test_a_folder_may_hold_profiles_with_no_kernel(tmp_path, capsys):
     assert "no GPU kernel" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("lengths", ["r0=1024,r1=1024", "1024, 1024", "0:r0=1024", "r0=9999,0:r0=1024"])
+def test_an_ir_dump_takes_lengths(tmp_path, lengths):
+    page = tmp_path / "page.html"
+    assert main(["report", str(kl.example("ir/difference.txt")), "-o", str(page), "--lengths", lengths]) == 0
+    assert "reads element 1024 of r0, which has 1,024 elements" in page.read_text(encoding="utf-8")
+
+
+def test_lengths_that_nothing_would_use_are_refused(tmp_path, capsys):
+    for file, lengths in [(SAMPLES["gemm"], "r0=8"), (SAMPLES["ir"], "r999=8")]:
+        assert main(["report", str(file), "-o", str(tmp_path / "page.html"), "--lengths", lengths]) == 2
+        assert "lengths" in capsys.readouterr().err
+
+
 def test_an_unknown_file_is_named(tmp_path, capsys):
     (tmp_path / "notes.txt").write_text("hello\n")
     assert main(["report", str(tmp_path / "notes.txt"), "-o", str(tmp_path / "page.html")]) == 2

@@ -37,9 +37,14 @@ def test_a_users_text_stays_text():
     assert picture(lambda ax: label(ax, plain(NASTY))).startswith(b"\x89PNG")
 
 
+def test_backticks_become_code_and_what_is_between_them_stays_text():
+    html = Note("pass `<b>=1`, not ` alone").html()
+    assert "&lt;b&gt;=1</span>, not ` alone" in html and html.count("`") == 1
+
+
 def test_a_huge_table_stays_small():
     html = Table(pd.DataFrame({"n": range(10**6), "none": None}), ["n", "none"]).html()
-    assert len(html) < 4000 and "999,988 more" in html and "none<" not in html
+    assert len(html) < 4500 and "999,988 more" in html and "none<" not in html
 
 
 def test_folds_balance_in_any_window():
@@ -88,6 +93,8 @@ def test_an_error_in_a_step_shows_in_the_widget():
         (text.percent(1e-6), "0.0001%"),
         (text.size(48 * 1024), "48 KiB"),
         (text.join("abcd", limit=2), "a, b and 2 more"),
+        (text.join(["a, split", "b", "c"]), "a, split; b and c"),
+        (text.join(["f<1, 2>", "b", "c"]), "f<1, 2>, b and c"),
         (
             list(text.short_paths(["x/a/k.ptx", "x/b/k.ptx", "x/j.ptx"]).values()),
             ["a/k.ptx", "b/k.ptx", "j.ptx"],

@@ -85,6 +85,15 @@ def test_the_controls(arrays):
     assert not view.error.value
 
 
+def test_the_map_follows_the_tolerance_or_says_that_it_cannot(arrays):
+    view = kl.compare(*arrays, atol=0.5).explore()
+    for atol, failing_cells in [(2, 0), (0.5, 1)]:
+        view.controls["atol"].value = atol
+        assert (view.map.chart.image.get_array() > 0).sum() == failing_cells
+    large = kl.compare(*(np.tile(each, (2, 1, 1, 1)) for each in arrays)).explore()
+    assert "verdict's tolerance" in large.map.chart.image.axes.get_title("left")
+
+
 def test_an_estimated_count_says_so():
     ref = np.random.default_rng(0).standard_normal(1 << 19)
     view = kl.compare(ref.astype("f2"), ref).explore()

@@ -88,7 +88,9 @@ def test_the_picker_has_figures_and_a_search(before):
     search.value = "MOM"
     assert (len(menu.options), "PTX001" in explorer.summary.value) == (1, True)
     search.value = "nothing"
-    assert "No kernel matches" in explorer.error.value
+    assert len(menu.options) == 1 and menu.label.startswith("No kernel matches. Still on show: moments")
+    explorer.controls["instruction"].value = 0
+    assert "lines above" not in explorer.listing.value
     search.value = ""
     assert (len(menu.options), menu.label[:7], explorer.error.value) == (3, "moments", "")
 
@@ -133,7 +135,7 @@ def test_the_diff_explorer(before):
     explorer = example("after").query("name != 'moments'").diff(before.query("name != 'advance'")).explore()
     for at, verdict in enumerate(["added", "improved", "removed"]):
         explorer.controls["kernel"].value = at
-        assert verdict in explorer.views[1].value
+        assert verdict in explorer.views[0].value
         assert not explorer.error.value
 
 

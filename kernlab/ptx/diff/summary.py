@@ -48,8 +48,8 @@ def diff_report(diff: Differences, limit: int, with_unchanged: bool = False) -> 
     columns += [
         Column("verdict", tone=lambda row: "bad" if row["blocking"] else _TONES.get(row["verdict"])),
         *map(_change_column, METRICS),
-        Column("new", "new findings"),
-        Column("fixed", tone=lambda _: "good"),
+        Column("new", "new findings", wraps=True),
+        Column("fixed", tone=lambda _: "good", wraps=True),
     ]
     blocks: list[Block] = [
         Table(table, [column for column in columns if column.name in table], limit, total=len(listed)),

@@ -29,7 +29,7 @@ from kernlab.ptx.emulator.machine.state import Dim3
 
 _FINDINGS_IN_A_CELL, _ROWS_IN_A_CELL, _ON_A_PAGE = 4, 6, 100
 _BARS_IN_A_CELL = 5
-_BAR_PIXELS, _BAR_CHARACTERS = 260, 24
+_BAR_PIXELS, _BAR_CHARACTERS = 180, 24
 _CODE_WIDTH = 56  # Characters.
 _WASTES = {"PTX011": "an uncoalesced access", "PTX012": "a bank conflict"}
 
@@ -62,18 +62,18 @@ class _Bars:
             yield name, time / max(self.times.values()), f"{show(time)} ms" + ("" if at else ", the bound")
 
     def html(self) -> Markup:
-        look = f"display:inline-block;width:{max(map(len, self.times))}ch"
+        # In a narrow window the parts of a row wrap, each as a whole.
+        part = "display:inline-block;white-space:nowrap"
+        name_look = f"{part};width:{max(map(len, self.times))}ch;max-width:100%"
         rows = (
             tag(
                 "div",
-                tag("span", name, style=look),
-                bar(share, BLUE if at else ORANGE, _BAR_PIXELS),
-                " ",
-                words,
+                tag("span", name, style=name_look),
+                tag("span", bar(share, BLUE if at else ORANGE, _BAR_PIXELS), " ", words, style=part),
             )
             for at, (name, share, words) in enumerate(self._rows())
         )
-        return tag("div", *rows, style="margin:4px 0 0 0;font-size:12.5px;white-space:nowrap")
+        return tag("div", *rows, style="margin:4px 0 0 0;font-size:12.5px")
 
     def text(self) -> str:
         width = max(map(len, self.times))

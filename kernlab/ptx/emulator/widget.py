@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from kernlab.display.axes import prepare, say_empty
 from kernlab.display.blocks import Notes, Report, fragment
-from kernlab.display.controls import place_handle, set_visible, width
+from kernlab.display.controls import fitting, place_handle, set_visible, width
 from kernlab.display.live import Explorer, LiveFigure
 from kernlab.display.text import count, show
 from kernlab.ptx.emulator import summary
@@ -32,10 +32,10 @@ class EmulationExplorer(Explorer):
         offered = sorted({*launches[:_MOST_OPTIONS], chosen}, key=lambda each: each.number)
         options = [(_launch_option(each), each.number) for each in offered]
         self._launch = widgets.Dropdown(
-            options=options, value=chosen.number, description="launch", layout=width(340)
+            options=options, value=chosen.number, description="launch", layout=fitting()
         )
         set_visible(self._launch, len(launches) > 1)
-        self._access = widgets.Dropdown(description="access", layout=width(470))
+        self._access = widgets.Dropdown(description="access", layout=fitting())
         self._wants_ptx = widgets.Checkbox(description="PTX", indent=False, layout=width(60))
         self._position = widgets.IntSlider(description="scroll", readout=False, layout=width(860))
         self.summary, self.listing = widgets.HTML(), widgets.HTML(layout={"max_width": "1000px"})

@@ -59,9 +59,10 @@ class Heatmap(_Rows):
         self._shown = thinned(np.arange(problems), _MOST_COLUMNS)
         words = [plain(text) for text in short_names([self.scope.labels[at] for at in self._shown], 26)]
         slant = 40 if len(words) <= _MOST_COLUMNS // 3 else 90
+        size = SMALL if len(words) <= _MOST_COLUMNS // 2 else SMALL - 1.5
         middles = np.arange(len(words)) + 0.5
         ax.set_xticks(
-            middles, words, size=SMALL - 1.5, rotation=slant, ha="right", va="center", rotation_mode="anchor"
+            middles, words, size=size, rotation=slant, ha="right", va="center", rotation_mode="anchor"
         )
         ax.set_xlim(0, len(words))
         shares = np.linspace(0, 1, 41)
