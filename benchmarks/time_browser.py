@@ -3,7 +3,6 @@
 import tempfile
 from pathlib import Path
 
-import nbformat
 import numpy as np
 
 from benchmarks.harness import Row
@@ -28,7 +27,7 @@ def peer(registers=64):
 # The times until a new picture has arrived, and until the first frame after it is decoded.
 ONE_STEP = """async (output) => {
     const source = () => output.querySelector("img")?.src, before = source(), start = performance.now();
-    const handle = [...output.querySelectorAll(".widget-slider")]
+    const handle = [...output.querySelectorAll(".kernlab-number, .widget-slider")]
         .find(slider => slider.textContent.includes("registers")).querySelector(".noUi-handle");
     const changed = new Promise(done => new MutationObserver(() => source() && source() !== before && done())
         .observe(output, {subtree: true, childList: true, attributes: true}));
@@ -45,19 +44,15 @@ def run():
     if not jupyterlab.CHROMIUM:
         return
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as home:
-        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-        notebook = nbformat.v4.new_notebook(
-            cells=list(map(nbformat.v4.new_code_cell, CELLS)), metadata=kernel
-        )
-        nbformat.write(notebook, Path(folder, TOUR))
+        jupyterlab.write_notebook(Path(folder, TOUR), CELLS)
         with jupyterlab.serve(folder, Path(home)) as address, jupyterlab.browse(address, height=1400) as page:
             jupyterlab.run_all(page)
             page.wait_for_selector(".widget-interact img")
-            outputs = page.locator(".jp-Cell:has(.widget-slider) .jp-Cell-outputArea").all()
+            outputs = page.locator(".kernlab-live, .widget-interact").all()
             times = [[], []]
-            for _ in range(31):
+            for _ in range(21):
                 for output, own in zip(outputs, times, strict=True):
-                    page.wait_for_timeout(200)
+                    page.wait_for_timeout(600)  # Long enough for the still to follow.
                     own.append(output.evaluate(ONE_STEP))
     ours, peer = np.median(times, axis=1)
     for at, until in enumerate(["the picture's arrival", "the next frame"]):

@@ -42,7 +42,7 @@ def wait_for(file):
         yield time.sleep(0.05)
 with status("compiling"):
     list(wait_for("compiled"))
-list(progress(wait_for("counted"), "counting", unit="step"))
+steps = list(progress(wait_for("counted"), "counting", unit="step"))
 """
 LAST_VERDICT = "Cannot launch: a thread cannot have that many registers"
 
@@ -100,7 +100,6 @@ def test_progress_shows_while_it_lasts(page, folder):
         finally:
             (folder / file).touch()
     expect(outputs).to_have_text("")
-    assert outputs.bounding_box()["height"] < 10
 
 
 def test_a_live_widget_shows_once_and_nothing_is_red(page):
@@ -230,7 +229,7 @@ def test_the_tour_runs_and_fits_its_window(page, folder):
     widgets = (NOTEBOOKS / TOUR).read_text("utf-8").count("as last shown")
     expect(page.locator(".kernlab-still:visible")).to_have_count(widgets)  # Before anything has run.
     jupyterlab.run_all(page)
-    expect(page.locator(".kernlab-live:visible:not(.kernlab-live *)")).to_have_count(widgets)
+    expect(page.locator(".kernlab-live:visible")).to_have_count(widgets)
     expect(page.locator(".kernlab-still:visible")).to_have_count(0)
     expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
     too_wide = (

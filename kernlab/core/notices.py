@@ -40,7 +40,7 @@ class _CellLine:
         from IPython.display import display
 
         line = text.strip()
-        # An output cannot be taken back without clearing the user's own, but an empty one takes no room.
+        # An output cannot be taken back without clearing the user's own, so it is left empty.
         bundle = {"text/plain": line} if line else {"text/plain": "", "text/html": "<div></div>"}
         if self._output and self._cell == _running_cell():
             self._output.update(bundle, raw=True)

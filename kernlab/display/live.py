@@ -36,6 +36,7 @@ class LiveFigure(widgets.Image):
     def __init__(self, size: tuple[float, float] = (9.0, 3.0)) -> None:
         self.width_px = round(size[0] * CSS_DPI)
         layout = {"width": f"{self.width_px}px", "max_width": "100%", "object_fit": "contain"}
+        layout["margin"] = "2px 0"  # At the sides, it would bring a scroll bar to a narrow window.
         super().__init__(format="png", layout=layout)
         self._size = size
         self._scenes: OrderedDict[Hashable, _Scene] = OrderedDict()  # The latest shown is last.
@@ -108,7 +109,6 @@ class Explorer(widgets.VBox):
         self._stills: list[DisplayHandle] = []
         self._still_timer: threading.Timer | None = None
         super().__init__([*self.rows, self.error, *views])
-        self.add_class(LIVE_CLASS)
         refresh()
         for control in self.controls.values():
             control.layout.margin = "2px 16px 2px 0"
@@ -155,6 +155,7 @@ class Explorer(widgets.VBox):
 
     def _ipython_display_(self) -> None:
         """Two outputs, as JupyterLab looks at nothing else in one that holds a widget."""
+        self.add_class(LIVE_CLASS)
         display({**super()._repr_mimebundle_(), "text/plain": "", "text/html": "<div></div>"}, raw=True)
         if not self._stills:
             for each in _family(self):

@@ -1,5 +1,6 @@
 """Escaped HTML and Markdown fragments. Styles are inline, as untrusted notebooks lose stylesheets."""
 
+import base64
 import re
 
 from markupsafe import Markup
@@ -35,6 +36,10 @@ def sentence(text: str) -> Markup:
     """`text`, with what stands between backticks set as code."""
     parts = enumerate(_BACKTICKED.split(text))
     return Markup().join(tag("span", part, style=CODE) if at % 2 else part for at, part in parts)
+
+
+def data_url(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
 def badge(text: str, tone: Tone) -> Markup:

@@ -4,14 +4,13 @@ A widget lives in its kernel, so a saved notebook holds only a reference to it. 
 output that follows the widget's own. It is hidden while the widget is alive, and replaces it afterwards.
 """
 
-import base64
 from collections.abc import Iterator
 
 import ipywidgets as widgets
 from markupsafe import Markup
 
 from kernlab.display.controls import NumberControl
-from kernlab.display.markup import MUTED, root, tag
+from kernlab.display.markup import MUTED, data_url, root, tag
 from kernlab.display.text import join, printable
 
 LIVE_CLASS = "kernlab-live"
@@ -39,9 +38,9 @@ def _parts(widget: widgets.Widget) -> Iterator[Markup]:
     if isinstance(widget, widgets.HTML):
         yield Markup(widget.value)
     elif isinstance(widget, widgets.Image):
-        image = Markup('<img alt="Chart" src="data:image/png;base64,{}" style="width:{};max-width:100%">')
+        image = Markup('<img alt="Chart" src="{}" style="width:{};max-width:100%">')
         if widget.value:
-            yield image.format(base64.b64encode(widget.value).decode(), widget.layout.width)
+            yield image.format(data_url(widget.value), widget.layout.width)
     elif isinstance(widget, widgets.Tab):
         yield from _parts(widget.children[widget.selected_index])
     elif isinstance(widget, widgets.Box) and not isinstance(widget, NumberControl):

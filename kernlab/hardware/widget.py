@@ -15,8 +15,6 @@ from kernlab.hardware.launch import Launch, LaunchPreset
 from kernlab.hardware.plots import OccupancyCurves
 from kernlab.hardware.summary import launch_report
 
-_ONE_COLUMN, _TWO_COLUMNS = 315, 560  # Pixels.
-
 
 class WhatIf(Explorer):
     """A GPU picker, three sliders and their curves. With `kernels`, also a picker for those.
@@ -30,9 +28,9 @@ class WhatIf(Explorer):
         self._kernels, self._opened = kernels, chosen
         self._gpu = widgets.Dropdown(options=_gpu_options(), description="GPU", layout=width(250))
         self._sliders = {
-            "block_size": CountControl("threads", _ONE_COLUMN, 4, least=1),
-            "regs_per_thread": CountControl("registers", _ONE_COLUMN, 3),
-            "shared_bytes": CountControl("shared bytes", _ONE_COLUMN, 5, in_bytes=True),
+            "block_size": CountControl("threads", 295, 4, least=1),
+            "regs_per_thread": CountControl("registers", 295, 3),
+            "shared_bytes": CountControl("shared bytes", 380, 7, in_bytes=True),
         }
         for name in ("block_size", "regs_per_thread"):  # Their choices are the same on every GPU.
             self._sliders[name].set_stops(Launch(ARCHITECTURES[LaunchPreset.arch]).choices(name))
@@ -42,7 +40,7 @@ class WhatIf(Explorer):
         if kernels:
             options = [(kernel.label, position) for position, kernel in enumerate(kernels)]
             self._picker = widgets.Dropdown(
-                options=options, value=chosen, description="kernel", layout=width(_TWO_COLUMNS)
+                options=options, value=chosen, description="kernel", layout=width(560)
             )
             pickers = {"kernel": self._picker, **pickers}
         self._set_controls(start or (kernels[chosen] if kernels else LaunchPreset()))

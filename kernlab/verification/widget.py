@@ -63,7 +63,7 @@ class RunsView(Explorer):
             self.caption.value = fragment(Note(self._why_no_errors(picker.value)))
             return
         subject = self._subjects.get(picker.value, {})
-        what = f"`{name}`" if (name := subject.get("compared")) else "its worst array"
+        what = subject.get("compared") or "its worst array"
         verdict = "within the tolerance" if comparison.passed else "wrong"
         tone = "muted" if comparison.passed else TONE_OF[FAIL]
         note = Note(f"the errors below are those of {what}, which is {verdict}.", tone, place=picker.value)

@@ -13,6 +13,7 @@ from kernlab.display.blocks import Details, Facts, Note, Notes, Report, Table
 from kernlab.display.canvas import encode_png, new_canvas, picture
 from kernlab.display.listing import Lexicon, Line, Listing, window
 from kernlab.display.live import Explorer, LiveFigure
+from kernlab.display.page import Section, page
 
 NASTY = '<script>"x"</script> $\\bad{$ | *a* @team'
 
@@ -58,6 +59,15 @@ def test_the_png_holds_the_pixels():
     canvas.figure.add_subplot().plot([1, 3, 2])
     canvas.draw()
     np.testing.assert_array_equal(Image.open(io.BytesIO(encode_png(canvas))), canvas.buffer_rgba())
+
+
+@pytest.mark.parametrize(("columns", "fits"), [(3, True), (12, False)])
+def test_a_phone_gets_a_narrow_chart_only_if_it_is_legible(columns, fits):
+    def draw(ax):
+        ax.set_xticks(range(columns), [f"size {at}" for at in range(columns)])
+
+    html = page([Section("Chart", "", [draw])]).decode()
+    assert ("<picture>" in html, "Scroll sideways" in html) == (fits, not fits)
 
 
 def test_a_repaint_equals_a_first_paint():

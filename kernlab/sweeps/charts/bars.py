@@ -41,7 +41,7 @@ def _draw(
     if len(known) > _MOST_BARS:
         title += f": of {len(known):,} problems, the {_MOST_BARS} {kept}"
     shown = known[np.argsort(priority[known], kind="stable")[:_MOST_BARS]]
-    is_rising = values[shown[0]] <= np.median(values[shown])  # The one that stands out most goes on top.
+    is_rising = values[shown[0]] < values[shown].max()  # The one that stands out most goes on top.
     shown = shown[np.argsort(values[shown] if is_rising else -values[shown], kind="stable")]
     bars = ax.barh(np.arange(len(shown)), values[shown] - origin, 0.68, origin, color=BLUE, alpha=0.7)
     ax.bar_label(bars, list(map(spell, values[shown])), padding=3, color=INK, size=FONT_SIZE - 1)
