@@ -41,6 +41,22 @@ def test_keywords_and_nested_scalars_are_varied():
     blamed(mixed, inputs, lambda x, betas, scale: (betas[0] * x + 0.25) * scale, "input.betas.1")
 
 
+@pytest.mark.parametrize(("x", "factor"), [(X[:1], 1), (X, 3)])
+def test_an_integer_factor_must_not_be_ignored(x, factor):
+    blamed(np.multiply, (x, factor), lambda x, _: x * factor, "with input.1 = ")
+
+
+def test_a_buffer_that_the_reference_fills_is_no_scalar_and_no_mask():
+    def total(x, out):
+        out[:] = x.sum()
+
+    def add_counts(x, out):
+        out += (x > 0).sum(0)
+
+    assert verify(total, (X, np.zeros(1, "f4")), candidate=lambda x, out: total(np.append(x, out), out))
+    assert verify(add_counts, (X, np.zeros(64, int)), candidate=lambda x, out: np.copyto(out, (x > 0).sum(0)))
+
+
 def refusing(x, scale):
     assert scale == 1
     return x.copy()
@@ -108,6 +124,8 @@ def test_a_kernel_may_count_on_indices_that_cannot_repeat():
     assert verify(scattered(last), (X, DISTINCT), candidate=scattered(last, backwards=True))
     assert verify(lambda x, perm: x[perm], (X, np.argsort(DISTINCT)), candidate=by_inverse)
     assert verify(lambda x, at: x + Y[at], (X, np.arange(40)), candidate=lambda x, at: x + Y)
+    assert verify(lambda x, at: x[at], (X, np.argsort(DISTINCT)), candidate=by_inverse)
+    assert verify(np.argsort, DISTINCT, candidate=lambda keys: np.argsort(-keys, kind="stable")[::-1])
     assert verify(in_groups, (X, np.array([20, 5, 15])), candidate=last_takes_the_rest)
 
 

@@ -7,19 +7,23 @@ the trial only if the kernel is to blame.
 import math
 from collections.abc import Iterable
 from numbers import Integral
+from typing import SupportsFloat, cast
 
 import numpy as np
 
 from kernlab.display.text import join, show
 from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.arguments import Arguments
-from kernlab.verification.runner.arrays import is_numeric, on_host, quietly, same
+from kernlab.verification.runner.arrays import is_numeric, on_host, quietly, real, same, sample
 from kernlab.verification.runner.cases import added_oracle, run_added
 from kernlab.verification.runner.graph import is_array
 from kernlab.verification.runner.indices import DistinctIndices
 from kernlab.verification.runner.magnitudes import magnifications
 from kernlab.verification.runner.observation import Inputs, Observation
+from kernlab.verification.runner.oracle import Oracle
+from kernlab.verification.runner.pairs import Pair
 from kernlab.verification.runner.session import Case
+from kernlab.verification.runner.swap import call_replacement
 from kernlab.verification.runner.torch_modes import writing_in_order
 from kernlab.verification.runner.trial import Checked, Trial
 from kernlab.verification.runner.variations import Change, Variations
@@ -34,6 +38,7 @@ class Edges:
     def __init__(self, trial: Trial, first: Checked, variations: Variations) -> None:
         self._trial, self._first, self._variations = trial, first, variations
         self._arguments = first.case.inputs.arguments
+        self._written = set(first.oracle.want.inputs)  # Such as a counter, or a sum that starts from 0.
 
     def run(self, overflow: bool) -> None:
         """`overflow` is for the test of a whole candidate on very large values."""
@@ -76,9 +81,14 @@ class Edges:
             return None
         aside = Trial(session, self._trial.kernels)
         aside.run(case, oracle)
-        if aside.raised and session.device_failed():  # That is a crash, and no refusal.
-            self._trial.add(case, oracle, RuntimeError(aside.output.reason))
-        return None if aside.raised else aside
+        if not aside.raised:
+            return aside
+        self._blame_if_crashed(case, oracle, RuntimeError(aside.output.reason))
+        return None
+
+    def _blame_if_crashed(self, case: Case, oracle: Oracle, error: Exception) -> None:
+        if self._trial.session.device_failed():
+            self._trial.add(case, oracle, error)
 
     def _blame(self, aside: Trial) -> None:
         assert aside.failure is not None
@@ -86,12 +96,13 @@ class Edges:
 
     def _vary_scalars(self) -> None:
         """One at a time. A kernel is blamed if it is wrong on every other value that both sides take."""
-        numbers = {name: _as_number(each) for name, each in self._arguments.numbers().items()}
-        choices = {
-            name: _other_values(numbers[name]) for name in numbers if name not in self._variations.masks
-        }
-        for name in [name for name, others in choices.items() if others][:_MOST_SCALARS]:
-            if not isinstance(numbers[name], int) or self._is_quantity(name):
+        shapes = [tuple(array.shape) for array in self._arguments.arrays().values()]
+        sizes = {size for shape in shapes for size in (*shape, math.prod(shape))}
+        left_alone = self._variations.masks | self._written
+        given = {name: each for name, each in self._arguments.numbers().items() if name not in left_alone}
+        choices = {name: others for name, each in given.items() if (others := _other_values(each, sizes))}
+        for name in list(choices)[:_MOST_SCALARS]:
+            if not isinstance(given[name], Integral) or self._is_quantity(name):
                 self._vary_scalar(name, choices[name])
 
     def _vary_scalar(self, name: str, others: Iterable[float]) -> None:
@@ -106,9 +117,6 @@ class Edges:
 
     def _is_quantity(self, name: str) -> bool:
         """Whether an integer is a factor or a term. Unlike an axis or a flag, that can be a fraction."""
-        has_axis_of_1 = any(1 in array.shape for array in self._arguments.arrays().values())
-        if self._arguments.numbers()[name] == 1 and has_axis_of_1:  # It may be that length, as a divisor.
-            return False
         low, high = (self._reference_on(self._arguments.with_number(name, each)) for each in (0.25, 0.5))
         return bool(low and high and low.differences(high))
 
@@ -117,12 +125,24 @@ class Edges:
         if not indices:
             return
         aside = self._run_aside(indices.repeated(), f"with repeated indices in {join(indices.names, 3)}")
-        if not (aside and aside.failed) or self._drops_repeats(indices):
+        if not (aside and aside.failure) or self._drops_repeats(indices):
             return
         # A kernel that is wrong on these too counts on their order, as on that of positions.
         control = self._run_aside(indices.reversed())
-        if control and not control.failed:
+        if not (control and control.first) or control.failed:
+            return
+        wrong = aside.failure.judgement.worst
+        if not (wrong and wrong.wrong and self._only_arranges(wrong, indices, control.first.oracle.want)):
             self._blame(aside)
+
+    def _only_arranges(self, wrong: Pair, indices: DistinctIndices, reversed_order: Observation) -> bool:
+        """Whether a result is a ranking, whose ties may go either way, or values that are only permuted."""
+        usual = self._first.oracle.want.results.get(wrong.name)
+        if usual is None:
+            return False
+        if format_of(usual).exact:  # Counts do not depend on the order.
+            return not same(usual, reversed_order.results.get(wrong.name))
+        return indices.are_permutations and bool(np.isin(sample(wrong.ref), real(usual)).all())
 
     def _drops_repeats(self, indices: DistinctIndices) -> bool:
         """Whether the reference lets one of two writes win, so that no one answer is right for repeats.
@@ -142,6 +162,8 @@ class Edges:
     def _pad_masks(self) -> None:
         """What a kernel gives at padded places is its own affair, but it must not ignore the mask."""
         for name, arguments in self._variations.with_padding():
+            if name in self._written:
+                continue
             aside = self._run_aside(arguments, f"with the last quarter of {name} masked")
             got, before = aside and aside.failure and aside.failure.got, self._first.got
             if aside and got and before:
@@ -152,27 +174,30 @@ class Edges:
 
     def _magnify(self, overflow: bool) -> None:
         for magnified in magnifications(self._variations, self._reference_on, overflow):
-            aside = self._run_aside(magnified.arguments, f"with {magnified.about}")
-            failure = aside and aside.failure
-            if aside and failure and failure.got and magnified.counts(failure.got, failure.oracle.want):
-                self._blame(aside)
+            case = self._case(magnified.arguments, f"with {magnified.about}")
+            oracle = None if self._trial.failed else added_oracle(self._trial, case)
+            if oracle is None:
+                continue
+            got = self._trial.observe(case, oracle, call_replacement)
+            if isinstance(got, Exception):
+                self._blame_if_crashed(case, oracle, got)
+            elif magnified.counts(got, oracle.want):
+                self._trial.add(case, oracle, got)
 
 
-def _as_number(value: object) -> float | None:
-    """None for a flag, and for an array of integers, which cannot be given a fraction."""
-    if is_array(value):
-        return float(on_host(value).ravel()[0]) if format_of(value).kind == "float" else None
-    if isinstance(value, bool | np.bool_):
-        return None
-    return int(value) if isinstance(value, Integral) else float(value)  # type: ignore[arg-type]
-
-
-def _other_values(number: float | None) -> tuple[float, ...]:
-    """A whole float also gets a whole value, since it may be a count. Other integers are mostly sizes."""
-    if number is None or not math.isfinite(number):
+def _other_values(scalar: object, sizes: set[int]) -> tuple[float, ...]:
+    """What to try in a scalar's place. `sizes` are the lengths and sizes of the arrays beside it."""
+    if isinstance(scalar, bool | np.bool_) or (is_array(scalar) and format_of(scalar).kind != "float"):
         return ()
-    if isinstance(number, int):
-        return (number + 1,) if number in (0, 1) else ()
+    if isinstance(scalar, Integral):
+        whole = int(scalar)
+        if whole in sizes:  # It may be a size, and a larger one would send a kernel out of bounds.
+            return (0,) if whole == 1 else ()
+        return (whole + 1,) if whole in (0, 1) else (whole - 1,)
+    number = float(on_host(scalar).ravel()[0] if is_array(scalar) else cast(SupportsFloat, scalar))
     if number == 0:
         return 0.25, 1.0
+    if not math.isfinite(number):
+        return ()
+    # A whole float may be a count, which a kernel may take as an integer.
     return (_SHRINK * number, 2 * number) if number.is_integer() else (_SHRINK * number,)

@@ -13,7 +13,7 @@ from kernlab.verification.runner.variations import Variations
 
 # Mean sizes, the most extreme first. At the first of the large ones, `exp` overflows.
 SMALL_SIZES, _LARGE_SIZES, _LARGE_SIZES_IN_FLOAT64 = (2.0**-12, 2.0**-6), (2.0**7, 2.0**4), (2.0**10, 2.0**4)
-_FULL_SIZE = 2.0  # Activations and softmaxes bend at about this size, and are nearly linear far below it.
+_FULL_SIZE = 4.0  # Up to about this size, activations and softmaxes show more and more of their curve.
 # An elementwise kernel may count on values below this, up to which even `exp(2 * x)` fits in float32. Scores
 # and logits have no such bound, since only their differences matter.
 _LARGEST_ACTIVATION = 40.0

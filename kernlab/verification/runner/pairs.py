@@ -108,7 +108,7 @@ class Pair:
         limit = "what rounding explains" if self.format else "the given tolerance"
         if self.ratio > 1e9:
             return f"{text}, far beyond {limit}"
-        return f"{text}, {show(float(f'{self.ratio:.3g}'))}× {limit}"
+        return f"{text}, which is {show(float(f'{self.ratio:.3g}'))}× {limit}"
 
     def diagnosis(self) -> list[str]:
         """Sentences on what probably went wrong."""

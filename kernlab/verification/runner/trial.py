@@ -83,7 +83,7 @@ class Trial:
         """One case, with every layer checked. The first also sees that all weights are untouched."""
         for tally in self.layers.tallies.values():
             tally.calls = 0
-        got = self._observe(case, oracle, self.layers, thorough=self.first is None and not case.edge)
+        got = self.observe(case, oracle, self.layers, thorough=self.first is None and not case.edge)
         for site, tally in self.layers.tallies.items():
             if case.earlier is None or site not in self.calls:
                 self.calls[site] = max(self.calls.get(site, 0), tally.calls)
@@ -99,7 +99,7 @@ class Trial:
         if oracle.want.rng.equals(case.inputs.rng):  # A candidate that draws must not get the same again.
             case = dataclasses.replace(case, inputs=dataclasses.replace(case.inputs, rng=before.rng))
         case = dataclasses.replace(case, about=about, strided_gradients=strided_gradients)
-        got = self._observe(case, oracle, call_replacement, thorough)
+        got = self.observe(case, oracle, call_replacement, thorough)
         if isinstance(got, Observation):
             differing = got.differences(before)
             # PyTorch's own backward kernels add in any order.
@@ -146,9 +146,10 @@ class Trial:
             judgement.verdict, judgement.reason, self.reuses_memory = FAIL, sharing, True
         return self._record(checked)
 
-    def _observe(
+    def observe(
         self, case: Case, oracle: Oracle, handler: Handler, thorough: bool = False
     ) -> Observation | Exception:
+        """What the optimised side does or raises, unjudged."""
         try:
             return self.session.observe(case, oracle, self.sites, handler, thorough=thorough)
         except Exception as error:
@@ -222,7 +223,7 @@ class Trial:
             if not is_gradient(pair.name) and pair.wrong_everywhere(oracle):
                 return False
         if not layers_checked:
-            again = self._observe(case, oracle, self.layers)
+            again = self.observe(case, oracle, self.layers)
             if isinstance(again, Exception) or got is None or again.differences(got):
                 return False
         if {each.verdict for each in self.layers.tallies.values()} != {PASS}:
