@@ -132,17 +132,20 @@ class Edges:
         if not (control and control.first) or control.failed:
             return
         wrong = aside.failure.judgement.worst
-        if not (wrong and wrong.wrong and self._only_arranges(wrong, indices, control.first.oracle.want)):
+        if not (wrong and wrong.wrong and self._only_arranges(wrong, control.first.oracle.want)):
             self._blame(aside)
 
-    def _only_arranges(self, wrong: Pair, indices: DistinctIndices, reversed_order: Observation) -> bool:
-        """Whether a result is a ranking, whose ties may go either way, or values that are only permuted."""
+    def _only_arranges(self, wrong: Pair, reversed_order: Observation) -> bool:
+        """Whether a result is a ranking, whose ties may go either way, or an input in another order."""
         usual = self._first.oracle.want.results.get(wrong.name)
         if usual is None:
             return False
         if format_of(usual).exact:  # Counts do not depend on the order.
             return not same(usual, reversed_order.results.get(wrong.name))
-        return indices.are_permutations and bool(np.isin(sample(wrong.ref), real(usual)).all())
+        inputs = filter(is_numeric, self._first.case.inputs.leaves.values())
+        return any(
+            each.size == usual.size and np.isin(sample(wrong.ref), real(each)).all() for each in inputs
+        )
 
     def _drops_repeats(self, indices: DistinctIndices) -> bool:
         """Whether the reference lets one of two writes win, so that no one answer is right for repeats.

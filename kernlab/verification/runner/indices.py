@@ -35,11 +35,6 @@ class DistinctIndices:
     def names(self) -> list[str]:
         return list(self._axes)
 
-    @property
-    def are_permutations(self) -> bool:
-        arrays = ((axis, on_host(self._arrays[name])) for name, axis in self._axes.items())
-        return all((each.min(), each.max()) == (0, each.shape[axis] - 1) for axis, each in arrays)
-
     def repeated(self, part: int = 1) -> Arguments:
         """With the first third of each line copied from its second third, or with `part=2` from its last."""
 
