@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class VerificationRuns(Result):
     """Checks of kernels and whole models, from `verify` or `read_verification`. True if all passed.
 
-    Times are in ms, and shares run from 0 to 1. docs/verification.md describes every column.
+    Times are in ms, and shares run from 0 to 1. docs/reference/verification.md describes every column.
 
     Attributes
     ----------
@@ -263,8 +263,9 @@ def verify(
     dtypes : iterable, optional
         The types that are passed to `inputs`.
     edges : bool, default True
-        Also try both signs and random values for constants, and in a grid the neighbouring shapes, strides,
-        and very large and small values. False keeps to the given shapes and range of values.
+        Also try both signs, other scalars and constants, repeated indices, padded masks and very large
+        values; in a grid also the neighbouring shapes, strides and very small values. False keeps to the
+        given shapes and range of values.
     rtol, atol : float, optional
         A fixed tolerance for the model's output, in place of its own rounding noise.
     precision : str or dtype, optional

@@ -96,8 +96,11 @@ class Pair:
     def fault(self) -> str:
         made = self.comparison
         if not math.isfinite(self.max_error):
-            kind = "NaN" if ((self.out != self.out) != (self.ref != self.ref)).any() else "Inf"
-            return f"{self.name} and the reference differ in where they have {kind}"
+            out, ref = widen(self.out), widen(self.ref)
+            if (np.isfinite(ref) & ~np.isfinite(out)).any():
+                kind = "NaN" if (np.isfinite(ref) & np.isnan(out)).any() else "Inf"
+                return f"{self.name} has {kind} where the reference is finite"
+            return f"{self.name} differs where the reference has NaN or Inf"
         if format_of(self.ref).exact:
             return f"{percent(made.mismatches / made.size)} of the integers in {self.name} differ"
         text = f"{self.name} is off by up to {show(self.max_error)}"
