@@ -239,3 +239,10 @@ def test_a_slight_error_far_over_its_tolerance_asks_for_a_baseline():
     result = kl.compare(out, ref)
     assert result.max_error_over_tolerance > 100 and "baseline=" in repr(result)
     assert "baseline=" not in repr(kl.compare((2 * X).astype("f4"), X))
+
+
+@pytest.mark.parametrize("zero", [0, 1e-17])
+def test_a_row_that_cancels_may_keep_a_residue_but_single_zeros_may_not(zero):
+    for where, passes in ((np.arange(128)[:, None] == 0, True), (np.abs(Y) < 0.01, False)):
+        ref = np.where(where, zero * Y[::-1], X)
+        assert kl.compare(np.where(where, 3e-6 * Y[::-1], X).astype("f4"), ref).passed == passes

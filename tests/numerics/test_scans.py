@@ -26,7 +26,7 @@ SHAPES = st.one_of(
     st.tuples(st.integers(1, 3000)),
     st.tuples(st.integers(1, 140), st.integers(1, 600)),
 ).map(tuple)
-KINDS = ("normal", "rows", "columns", "relu", "tails", "mask", "outliers", "whole", "level")
+KINDS = ("normal", "rows", "columns", "relu", "tails", "mask", "outliers", "whole", "level", "zero row")
 TYPES = ("f4", "f2", ml_dtypes.bfloat16)
 
 
@@ -44,6 +44,7 @@ def draw(shape, kind, dtype, seed, ulps=None):
         "outliers": np.where(chance < 0.01, 5000 * np.sign(x), x),
         "whole": np.rint(10 * x),
         "level": 1 + x / 100,
+        "zero row": x * (rng.random((*shape[:-1], 1)[: len(shape)]) > 0.03),
     }[kind]
     size = float(ml_dtypes.finfo(dtype).eps) * (10 ** rng.uniform(-2, 0.5) if ulps is None else ulps)
     out = ref * (1 + size * rng.normal(rng.choice([0, 1]), 1, shape)) + size * rng.choice([0, 0, 1]) * chance
@@ -81,6 +82,7 @@ def assert_agree(got, want, rtol):
 
 @settings(max_examples=60, derandomize=True)
 @given(SHAPES, st.sampled_from(KINDS), st.sampled_from(TYPES), st.integers(0, 2**32), st.integers(0, 2))
+@example((70, 90), "zero row", "f4", 2, 0)
 @example((130, 1100), "columns", "f4", 0, 1)  # Two threads, and tiles that overlap along both axes.
 def test_the_loops_follow_the_rule(shape, kind, dtype, seed, case):
     out, ref = draw(shape, kind, dtype, seed)

@@ -60,7 +60,7 @@ class Sums(NamedTuple):
     leaks: Array  # Zeros with an error.
     leak_size: Array
     lost: Array  # These four count only errors beyond what the accumulator may leave.
-    lost_zeros: Array  # Those of the lost values that are 0, or what float64 leaves of a 0.
+    lost_in_zero_rows: Array  # Such a row may also hold what float64 leaves of a 0.
     blurred: Array
     misrounded: Array  # Values that are further off than one rounding takes them, the lost ones too.
     # These four are in the output's own units.
@@ -125,8 +125,8 @@ def over_limits(sums: Sums, height: int, width: int, rule: Rule) -> Patterns:
     spread = SPREAD * sums.spread + _SPREAD_ULPS * ulps + (rule.accumulator + drift) * sums.allowed_rms
     has_spread = (size >= BLOCK) & (sums.spread > ulps / 2)
     column_offset = np.sqrt(sums.column_offsets / width) / height
-    # A few zeros among both signs are sums that cancel, such as the first row of causal attention's dQ.
-    lost = sums.lost - (has_both_signs & (sums.zeros <= _LEAST_ZEROS * size)) * sums.lost_zeros
+    # A few rows of zeros among both signs are sums that cancel, as the first of causal attention's dQ.
+    lost = sums.lost - (has_both_signs & (sums.zeros <= _LEAST_ZEROS * size)) * sums.lost_in_zero_rows
     # Noise that drowns the smallest values blurs many more. A cut-off or a leak leaves the others precise.
     lost_by_noise = min(BLURRED * rule.noise / LOST, 0.99)  # The share of the values that it touches.
     may_be_noise = (sums.misrounded > sums.lost) | (not rule.short)
@@ -207,7 +207,7 @@ def sums_of(xp: Namespace, judged: Judged, rule: Rule) -> Sums:
         leaks=total(is_zero & (error != 0)),
         leak_size=total(xp.abs(error), is_zero),
         lost=total(lost),
-        lost_zeros=total(lost & (xp.abs(value) < RESIDUE)),
+        lost_in_zero_rows=total(lost & xp.all(xp.abs(value) < RESIDUE, axis=2, keepdims=True)),
         blurred=total(is_imprecise & ~lost),
         misrounded=total(is_misrounded),
         error_size=total(xp.abs(error) * judged.allowed_rms),

@@ -87,7 +87,8 @@ def judge_tiles(
         whole_below = rule.whole_below if is_whole(refs) else 0.0
         is_within, sizes = _judge(scratch, scales, rule, whole_below, is_measured)
         passed &= is_within
-        sums = sum_errors(errors, refs, sum_places(errors, width, scratch.columns), sizes, spread, rule)
+        places = sum_places(errors, width, scratch.columns)
+        sums = sum_errors(errors, refs, width, places, sizes, spread, rule)
         for at, ratio in enumerate(_over_limits(sums, tiling.height, width, rule)):
             passed &= not ratio > 1
             ratios[tile - first, at] = ratio

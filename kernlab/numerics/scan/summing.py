@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kernlab.core.jit import helper
 from kernlab.numerics.rule import patterns
 from kernlab.numerics.rule.patterns import Sums
 from kernlab.numerics.rule.scale import RESIDUE
@@ -62,9 +63,29 @@ def _total(values: np.ndarray) -> float:
     return total
 
 
+@helper
+def _lost_in_zero_rows(errors: np.ndarray, values: np.ndarray, width: int, floor: float) -> float:
+    lost = 0
+    for start in range(0, len(errors), width):
+        in_row = 0
+        for at in range(start, start + width):
+            if abs(values[at]) >= RESIDUE:
+                in_row = 0
+                break
+            in_row += abs(errors[at]) > floor
+        lost += in_row
+    return errors.dtype.type(lost)
+
+
 @reducing
 def sum_errors(
-    errors: np.ndarray, values: np.ndarray, places: Places, sizes: Sizes, spread: float, rule: Record
+    errors: np.ndarray,
+    values: np.ndarray,
+    width: int,
+    places: Places,
+    sizes: Sizes,
+    spread: float,
+    rule: Record,
 ) -> Sums:
     """In several loops, since a processor has too few registers for all of these sums at once."""
     real = errors.dtype.type
@@ -96,7 +117,7 @@ def sum_errors(
         leak = leak if abs(values[at]) < tiny else zero
         leaks += one if leak > zero else zero
         leak_size += leak
-    lost = lost_zeros = blurred = misrounded = zero
+    lost = blurred = misrounded = zero
     floor, lost_from = real(rule.accumulator), real(patterns.LOST / rule.noise)
     misrounded_from = real(rule.ulp / 2 / rule.noise)
     for at in range(len(errors) if peak > floor else 0):
@@ -104,7 +125,6 @@ def sum_errors(
         is_lost = error > larger(lost_from * value, floor)
         is_imprecise = error > larger(real(patterns.BLURRED) * value, floor)
         lost += one if is_lost else zero
-        lost_zeros += one if is_lost & (value < real(RESIDUE)) else zero
         blurred += one if is_imprecise & (not is_lost) else zero
         misrounded += one if error > larger(misrounded_from * value, floor) else zero
     return Sums(
@@ -128,7 +148,7 @@ def sum_errors(
         leaks=leaks,
         leak_size=leak_size,
         lost=lost,
-        lost_zeros=lost_zeros,
+        lost_in_zero_rows=_lost_in_zero_rows(errors, values, width, floor),
         blurred=blurred,
         misrounded=misrounded,
         error_size=sizes.error_size,
