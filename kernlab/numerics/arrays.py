@@ -92,7 +92,7 @@ def to_numpy(value: ArrayLike) -> np.ndarray:
         if dtype.isbuiltin == 1:
             return tensor.numpy()
         return tensor.view(getattr(sys.modules["torch"], _WORDS[dtype.itemsize])).numpy().view(dtype)
-    if library == "numpy" and np.any(getattr(value, "mask", False)):
+    if library == "numpy" and hasattr(value, "mask") and value.mask.any():
         raise InputError("a masked array cannot be compared; select the elements that count")
     if isinstance(value, list | tuple) and value and library_of(value[0]) in ("torch", "cupy"):
         value = [to_numpy(each) for each in value]
