@@ -1,7 +1,6 @@
 """Numba, set up once for all of kernlab's compiled loops."""
 
 import contextlib
-import gc
 import re
 import zlib
 from collections.abc import Callable
@@ -10,8 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
+from numba.extending import register_jitable
 
+from kernlab.core.collector import collector_paused
 from kernlab.core.notices import status
 
 _PACKAGE = Path(__file__).parents[1]
@@ -39,6 +41,35 @@ def jit(function: Callable[..., Any] | None = None, **options: object) -> Any:
 # For functions that only compiled code calls. LLVM inlines them much sooner than Numba itself would.
 helper = jit(no_cpython_wrapper=True)
 inlined = jit(no_cpython_wrapper=True, forceinline=True)
+
+
+class Deferred:
+    """A loop that runs as Python until that has taken about a second, and is compiled only then.
+
+    Compiling takes several, which a first small input need not wait for. Its callees must be `portable`.
+    """
+
+    _turns_left = 500_000  # Of all such loops, in this process.
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function, self._compiled = function, jit(function)
+
+    def run(self, turns: int, *arguments: object) -> Any:
+        """`turns` is about how often its innermost loop goes round."""
+        if turns > Deferred._turns_left or self._is_ready():
+            return self._compiled(*arguments)
+        Deferred._turns_left -= turns
+        with np.errstate(over="ignore"):  # Integers wrap, as they do once compiled.
+            return self._function(*arguments)
+
+    def _is_ready(self) -> bool:
+        if self._compiled is self._function or self._compiled.signatures:
+            return True
+        folder = self._compiled.stats.cache_path
+        return bool(folder) and any(Path(folder).glob(f"*.{self._function.__qualname__}-*.nbi"))
+
+
+portable = register_jitable(_nrt=False, forceinline=True, error_model="numpy")
 
 
 @cache
@@ -77,9 +108,7 @@ class _CompileNotice(event.Listener):
             return
         self.outermost, self.undo = dispatcher, contextlib.ExitStack()
         self.undo.enter_context(status("compiling for this machine; this happens once"))
-        if gc.isenabled():
-            gc.disable()
-            self.undo.callback(gc.enable)
+        self.undo.enter_context(collector_paused())
 
     def on_end(self, ended: event.Event) -> None:
         if ended.data["dispatcher"] is self.outermost:

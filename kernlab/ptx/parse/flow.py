@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernlab.core.errors import InputError
-from kernlab.core.jit import jit
+from kernlab.core.jit import Deferred
 from kernlab.ptx.parse.graph import Graph, Loops, build_graph, find_loops
 from kernlab.ptx.parse.names import NO_REGISTER, THREAD_REGISTER, bind_names
 from kernlab.ptx.parse.opcodes import Trait
@@ -79,7 +79,7 @@ def _live_slots(
     times_written = np.bincount(written, minlength=len(slots))
     variation = np.where(times_written == 1, UNIFORM, VARYING)
     variation[THREAD_REGISTER] = INDEX
-    _spread_variation(mentions, traits, variation)
+    _spread_variation.run(len(written), mentions, traits, variation)
 
     # Before its first write a register holds nothing, though a path may lead from there to a read.
     last_rank = loops.rank.max(initial=0)
@@ -94,11 +94,12 @@ def _live_slots(
     starts = ordered.register.searchsorted(np.arange(len(slots) + 1))
     changes = np.zeros((VARYING + 1, len(traits) + 1), np.int64)
     scratch = np.full((4, len(graph.bounds)), NO_REGISTER, np.int64)
-    steps = _mark_live(ordered, starts, registers, graph, rank, changes, *scratch, allowance)
+    turns = len(order) + len(slots) * len(graph.bounds) // 8  # A register crosses few of the blocks.
+    steps = _mark_live.run(turns, ordered, starts, registers, graph, rank, changes, *scratch, allowance)
     return changes.cumsum(axis=1, dtype=np.int32)[:, :-1], steps
 
 
-@jit
+@Deferred
 def _spread_variation(mentions: Mentions, traits: np.ndarray, variation: np.ndarray) -> None:
     """Make each register that is written once vary as much as what it is computed from."""
     instruction, register, writes, _ = mentions
@@ -116,7 +117,7 @@ def _spread_variation(mentions: Mentions, traits: np.ndarray, variation: np.ndar
         start = stop
 
 
-@jit
+@Deferred
 def _mark_live(
     mentions: Mentions,
     starts: np.ndarray,

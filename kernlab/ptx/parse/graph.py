@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernlab.core.jit import jit
+from kernlab.core.jit import Deferred
 from kernlab.ptx.parse.opcodes import Trait
 
 NO_LOOP = -1
@@ -59,13 +59,23 @@ def find_loops(graph: Graph, allowance: int) -> Loops:
     blocks = len(graph.bounds) - 1
     entered, left, tried, depth, last_head = np.zeros((5, blocks), np.int64)
     stack, innermost = np.zeros(blocks + 1, np.int64), np.full(blocks, NO_LOOP, np.int64)
-    _search_depth_first(graph.successors, entered, left, tried, stack)
+    _search_depth_first.run(blocks, graph.successors, entered, left, tried, stack)
     last_head[:] = NO_LOOP
-    steps = _mark_loops(graph.predecessors, entered, left, depth, innermost, last_head, stack, allowance)
+    steps = _mark_loops.run(
+        blocks * blocks // 8,
+        graph.predecessors,
+        entered,
+        left,
+        depth,
+        innermost,
+        last_head,
+        stack,
+        allowance,
+    )
     return Loops(depth, innermost, left.max(initial=0) - left, steps)
 
 
-@jit
+@Deferred
 def _search_depth_first(
     successors: Edges, entered: np.ndarray, left: np.ndarray, tried: np.ndarray, stack: np.ndarray
 ) -> None:
@@ -91,7 +101,7 @@ def _search_depth_first(
                 height += 1
 
 
-@jit
+@Deferred
 def _mark_loops(
     predecessors: Edges,
     entered: np.ndarray,

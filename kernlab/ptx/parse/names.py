@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernlab.core.jit import inlined, jit
+from kernlab.core.jit import Deferred, portable
 from kernlab.ptx.parse.opcodes import Trait, type_bytes, vector_length
 from kernlab.ptx.parse.tokens import Kind, Role, Tokens
 
@@ -53,7 +53,9 @@ def bind_names(tokens: Tokens, rows: np.ndarray, traits: np.ndarray) -> Bindings
     room = len(tokens.symbols) + THREAD_REGISTER + 1  # A token makes at most one register, or one jump.
     register, slots = np.zeros(len(tokens.symbols), np.int64), np.zeros(room, np.int64)
     hidden, jumps = np.empty(room, _HIDDEN), np.empty((room, 2), np.int64)
-    used, found = _bind(tokens.statements, tokens.symbols, is_branch, names, hidden, register, slots, jumps)
+    used, found = _bind.run(
+        4 * room, tokens.statements, tokens.symbols, is_branch, names, hidden, register, slots, jumps
+    )
     register[tokens.roles == Role.LEAD] = NO_REGISTER
     return Bindings(register, slots[:used], jumps[:found])
 
@@ -64,7 +66,7 @@ def _slots_of(keyword: str) -> int:
     return vector_length(keyword) * max((type_bytes(keyword) or 0) // _SLOT_BYTES, 1)
 
 
-@jit
+@Deferred
 def _bind(
     statements: np.ndarray,
     symbols: np.ndarray,
@@ -133,7 +135,7 @@ def _bind(
     return registers, found
 
 
-@inlined
+@portable
 def _rebind(name: np.ndarray, outer: np.ndarray, symbol: int, depth: int, register: int, label: int) -> None:
     """Give a name a new meaning, and keep the old one in `outer`."""
     outer["symbol"], outer["depth"] = symbol, depth

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kernlab.core.jit import inlined, jit
+from kernlab.core.jit import Deferred, portable
 
 
 class Kind(IntEnum):
@@ -136,13 +136,13 @@ def tokenize(text: bytes) -> Tokens:
         vocabulary = np.zeros(room // _BYTES_PER_WORD, WORD)
         slots = np.zeros(2 ** (2 * len(vocabulary)).bit_length(), np.int32)  # Never half full.
         data = np.frombuffer(text, np.uint8)
-        rows, tokens, words = _scan(data, statements, symbols, roles, vocabulary, slots)
+        rows, tokens, words = _scan.run(len(data), data, statements, symbols, roles, vocabulary, slots)
         if rows:
             return Tokens(text, statements[:rows], symbols[:tokens], roles[:tokens], vocabulary[:words])
         room *= 2
 
 
-@jit
+@Deferred
 def _scan(
     text: np.ndarray,
     statements: np.ndarray,
@@ -258,7 +258,7 @@ def _scan(
     return int(rows + 1), int(tokens), words
 
 
-@inlined
+@portable
 def _record(
     statement: np.ndarray, kind: Kind, first_token: int, start: int, end: int, line: int, depth: int
 ) -> None:
@@ -267,7 +267,7 @@ def _record(
     statement["line"], statement["depth"] = line, depth
 
 
-@inlined
+@portable
 def _read_word(text: np.ndarray, at: int, is_opcode: bool) -> tuple[int, np.int64, np.int64]:
     """Where it ends, its hash and that of its stem. An opcode, as `ld.shared::cta.u32`, is one word."""
     after = at + 1
@@ -285,7 +285,7 @@ def _read_word(text: np.ndarray, at: int, is_opcode: bool) -> tuple[int, np.int6
     return after, np.int64(whole), np.int64(stem)
 
 
-@inlined
+@portable
 def _kind_of_directive(word_hash: int) -> Kind:
     if word_hash == _REG:
         return Kind.REGISTERS
@@ -298,7 +298,7 @@ def _kind_of_directive(word_hash: int) -> Kind:
     return Kind.DIRECTIVE
 
 
-@inlined
+@portable
 def _end_of_comment(text: np.ndarray, at: int) -> tuple[int, int]:
     """The offset after its `*/`, which is past the text if it has none; and the newlines inside it."""
     after, newlines = at + 2, 0
@@ -308,7 +308,7 @@ def _end_of_comment(text: np.ndarray, at: int) -> tuple[int, int]:
     return after + 2, newlines
 
 
-@inlined
+@portable
 def _end_of_string(text: np.ndarray, at: int) -> int:
     """The offset after its closing quote, or that of the end of its line."""
     after = at + 1
