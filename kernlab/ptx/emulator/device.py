@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from kernlab.core.errors import InputError
 from kernlab.ptx.emulator.analysis.tables import Analysis
 from kernlab.ptx.emulator.launch.record import Record
+from kernlab.ptx.emulator.launch.start import TIME_LIMIT_S, checked_time_limit
 from kernlab.ptx.emulator.launch.target import target_of
 from kernlab.ptx.emulator.result import Emulation
 from kernlab.ptx.emulator.triton_driver import Driver, installed
@@ -30,7 +31,9 @@ class EmulatedGpu:
 
 
 @contextlib.contextmanager
-def emulated_gpu(gpu: str = "A100", *, config: int = 0, sample: bool = False) -> Iterator[EmulatedGpu]:
+def emulated_gpu(
+    gpu: str = "A100", *, config: int = 0, sample: bool = False, time_limit_s: float = TIME_LIMIT_S
+) -> Iterator[EmulatedGpu]:
     """Run Triton kernels on CPU tensors, from the PTX that Triton compiles for a real GPU.
 
     Every check of `emulate` is on, and a launch with an error finding raises `AssertionError` with its
@@ -45,6 +48,8 @@ def emulated_gpu(gpu: str = "A100", *, config: int = 0, sample: bool = False) ->
         the GPU, counting from this one.
     sample : bool
         Run only a few blocks of each launch, scale their counts to the grid, and write nothing.
+    time_limit_s : float, default 120
+        The CPU time for which the blocks that are running may go on, in case a loop never ends.
 
     Yields
     ------
@@ -85,5 +90,5 @@ def emulated_gpu(gpu: str = "A100", *, config: int = 0, sample: bool = False) ->
     if not isinstance(config, int) or config < 0:
         raise InputError(f"config must be a whole number from 0, not {config!r}")
     device = EmulatedGpu()
-    with installed(Driver(target_of(gpu), sample, device._add), config):
+    with installed(Driver(target_of(gpu), sample, checked_time_limit(time_limit_s), device._add), config):
         yield device

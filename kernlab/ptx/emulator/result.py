@@ -19,6 +19,7 @@ from kernlab.ptx.emulator import summary
 from kernlab.ptx.emulator.analysis import ranking, tables
 from kernlab.ptx.emulator.analysis.tables import Analysis
 from kernlab.ptx.emulator.launch.request import launch
+from kernlab.ptx.emulator.launch.start import TIME_LIMIT_S
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -227,6 +228,7 @@ def emulate(
     sample: bool = False,
     options: Sequence[str] = (),
     variables: Mapping[str, object] | None = None,
+    time_limit_s: float = TIME_LIMIT_S,
 ) -> Emulation:
     """Run a kernel on the CPU, with every check on, and count what a GPU would.
 
@@ -252,6 +254,8 @@ def emulate(
         For the compiler, such as `["-DTILE=32"]`.
     variables : dict, optional
         Arrays for `__constant__` and `__device__` variables, by name. They too are written in place.
+    time_limit_s : float, default 120
+        The CPU time for which the blocks that are running may go on, in case a loop never ends.
 
     Returns
     -------
@@ -260,8 +264,8 @@ def emulate(
     Raises
     ------
     InputError
-        If a GPU would refuse the launch, an argument does not fit its parameter, or a thread reaches an
-        instruction that is not implemented. Nothing is written then.
+        If a GPU would refuse the launch, an argument does not fit its parameter, a thread reaches an
+        instruction that is not implemented, or time runs out. Nothing is written then.
 
     Examples
     --------
@@ -284,7 +288,17 @@ def emulate(
     ...
     """
     record = launch(
-        source, kernel, grid, block, args, gpu, dynamic_shared_bytes, sample, options, variables or {}
+        source,
+        kernel,
+        grid,
+        block,
+        args,
+        gpu,
+        dynamic_shared_bytes,
+        sample,
+        options,
+        variables or {},
+        time_limit_s,
     )
     sys.stdout.write(record.printed)
     return Emulation((Analysis(0, record),))

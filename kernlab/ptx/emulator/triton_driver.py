@@ -45,8 +45,11 @@ class DeviceIndex(int):
 class Driver:
     """What Triton asks of `triton.runtime.driver.active`. `utils` is this object too."""
 
-    def __init__(self, target: Target, sample: bool, on_launch: Callable[[Record], None]) -> None:
+    def __init__(
+        self, target: Target, sample: bool, time_limit_s: float, on_launch: Callable[[Record], None]
+    ) -> None:
         self.target, self.sample, self.on_launch, self.utils = target, sample, on_launch, self
+        self.time_limit_s = time_limit_s
         self.is_trying = False  # Then a launch only shows that the kernel compiles and fits.
         self._device = DeviceIndex()
         self._device.arch = target.arch.cc
@@ -212,7 +215,8 @@ class _Launcher:
         )
         shape = Shape(dim3("grid", (x, y, z)), dim3("block", WARP_SIZE * metadata.num_warps), metadata.shared)
         pointed_to = _pointed_to([array for value in values for _, array in value.pointers])
-        active.on_launch(start(unit, program, active.target, shape, values, None, pointed_to, active.sample))
+        how = active.sample, active.time_limit_s
+        active.on_launch(start(unit, program, active.target, shape, values, None, pointed_to, *how))
 
 
 def _values(name: str, kind: str | tuple[Any, ...], argument: Any) -> Iterator[Value]:

@@ -69,3 +69,11 @@ def test_loops_of_different_lengths():
     steps = ints(150)
     run = run_cuda(source, grid=3, block=50, args=(steps,))
     assert list(steps) == [collatz(n) for n in range(1, 151)] and run.frame["active_lanes"][0] < 0.5
+
+
+def test_an_endless_loop_that_changes_memory_meets_the_time_limit():
+    counter = ints(1)
+    source = "__global__ void k(int *x) {\n while (atomicAdd(x, 2) != 1) {}\n}"
+    with pytest.raises(kl.InputError, match=r"line 2: .*time_limit_s"):
+        run_cuda(source, args=(counter,), time_limit_s=0.05)
+    assert not counter.any()

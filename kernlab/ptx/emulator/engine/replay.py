@@ -7,6 +7,7 @@ doubtful bytes, and the suspect is guilty if that changes an output, an address 
 
 import contextlib
 import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -40,11 +41,12 @@ class _Trace:
         self.run, self.is_complete = run, False
         self._program, self._progress, self._most_work = program, progress, most_work
         self._ended = self._next_call = 0
+        self._last_ended_at = time.thread_time()
 
     def __iter__(self) -> Iterator[int]:
         with contextlib.suppress(Stopped):
             for ended in run_grid(self._program, self.run, self._on_work):
-                self._ended = ended
+                self._ended, self._last_ended_at = ended, time.thread_time()
                 self._progress(self._ended)
                 yield self._digest()
             self.is_complete = True
@@ -59,6 +61,18 @@ class _Trace:
             self._progress(self._ended)
             if self.run.work > self._most_work:
                 raise Stopped
+            if time.thread_time() - self._last_ended_at > self.run.plan.time_limit_s:
+                raise self._too_long()
+
+    def _too_long(self) -> InputError:
+        """A loop that keeps changing memory, or a counter, cannot be told from one that will end."""
+        blocks = (block for block in self._program.blocks if block.instructions)
+        busiest = max(blocks, key=lambda block: self.run.warps[block.position])
+        cause = (
+            f"the blocks that are running have not ended in {self.run.plan.time_limit_s:g} s, and this ran "
+            "most. If its loop does end, raise time_limit_s, or use sample=True"
+        )
+        return InputError(cause, line=busiest.instructions[0].line)
 
 
 def execute(program: Program, plan: Plan, progress: Progress) -> Outcome:
@@ -71,6 +85,7 @@ def execute(program: Program, plan: Plan, progress: Progress) -> Outcome:
             plan = better.plan
             del trace  # Its copy of the arrays.
     run, evidence = trace.run, trace.run.evidence
+    plan = replace(plan, time_limit_s=math.inf)  # A repeat does no more work than this run did.
     run.memory.drop_shadow()
 
     def matter(suspects: Sequence[Fault]) -> bool:

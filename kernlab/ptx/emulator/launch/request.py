@@ -15,7 +15,7 @@ from kernlab.ptx.emulator.launch.plan import Shape
 from kernlab.ptx.emulator.launch.record import Record
 from kernlab.ptx.emulator.launch.signature import Parameter, parameters_of
 from kernlab.ptx.emulator.launch.source import units_of
-from kernlab.ptx.emulator.launch.start import find_program, start
+from kernlab.ptx.emulator.launch.start import checked_time_limit, find_program, start
 from kernlab.ptx.emulator.launch.target import dim3, target_for, target_of
 from kernlab.ptx.names import demangle, short_name
 from kernlab.ptx.sources import DEFAULT_ARCH, Unit
@@ -34,6 +34,7 @@ def launch(
     sample: bool,
     options: Sequence[str],
     variables: Mapping[str, object],
+    time_limit_s: float,
 ) -> Record:
     if not isinstance(args, tuple | list):
         given = "an array" if is_array(args) else repr(args)
@@ -50,9 +51,8 @@ def launch(
     values = bind(short_name(demangle(program.kernel.name)), parameters, args)
     shape = Shape(grid, block, int(dynamic_shared_bytes) or unit.dynamic_shared_bytes or 0)
     arrays = {name: host_array(name, array) for name, array in variables.items()}
-    return start(
-        unit, program, target_for(program.module.target, stated), shape, values, arrays, sample=sample
-    )
+    target, limit = target_for(program.module.target, stated), checked_time_limit(time_limit_s)
+    return start(unit, program, target, shape, values, arrays, sample=sample, time_limit_s=limit)
 
 
 def _source_texts(unit: Unit, program: Program) -> list[str]:

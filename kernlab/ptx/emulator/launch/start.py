@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 
 import numpy as np
 
@@ -19,6 +20,14 @@ from kernlab.ptx.emulator.machine.spaces import Buffer
 from kernlab.ptx.launches import find_kernel
 from kernlab.ptx.names import Row, demangle, source_place
 from kernlab.ptx.sources import Unit
+
+TIME_LIMIT_S = 120.0  # Blocks run some thousands of threads at a time, and those mostly end within a second.
+
+
+def checked_time_limit(seconds: object) -> float:
+    if not (isinstance(seconds, Real) and float(seconds) > 0):
+        raise InputError(f"time_limit_s must be a number above 0, not {seconds!r}")
+    return float(seconds)
 
 
 def find_program(
@@ -67,6 +76,7 @@ def start(
     variables: Mapping[str, HostArray] | None = None,
     pointed_to: Sequence[HostArray] = (),
     sample: bool = False,
+    time_limit_s: float = TIME_LIMIT_S,
 ) -> Record:
     """Arrays are written only at the very end, so a launch that stops leaves them as they were.
 
@@ -85,6 +95,7 @@ def start(
         if (at := _variable(program, own, name, array)) is not None:
             allocations.add(array, own.pop(at))
     plan = plan_launch(program, target, shape, [*allocations.buffers, *own], sample)
+    plan = replace(plan, time_limit_s=time_limit_s)
     with progress(
         None, shorten(demangle(program.kernel.name), 40), unit="block", total=len(plan.block_numbers)
     ) as bar:

@@ -60,6 +60,7 @@ class Plan:
     is_triton: bool
     is_sampled: bool = False  # Whether long loops may be cut short, as no result is kept.
     is_unbounded: bool = False  # Whether any address is valid, and nothing is checked.
+    time_limit_s: float = math.inf  # Of CPU time in which no block ends.
     assumes_fences: bool = False  # Whether to act as if a fence stood before each atomic or volatile write.
 
     def with_stack(self, stack_bytes: int) -> "Plan":
