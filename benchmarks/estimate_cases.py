@@ -1,7 +1,7 @@
 """Published timings, each with a launch of a kernel of ours that makes the same accesses.
 
 A source is either fitted to or held out, whole. The split was fixed before any estimate was compared with
-a timing. docs/estimate.md lists the sources in full.
+a timing. docs/reference/estimate.md lists the sources in full.
 """
 
 from typing import NamedTuple

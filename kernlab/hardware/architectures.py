@@ -59,7 +59,7 @@ class Architecture:
         """The hardware's limit. ptxas stops at 255 everywhere."""
         return 256 if self.cc >= 70 else 255
 
-    # Rates and latencies, from Volta on. docs/estimate.md gives their sources.
+    # Rates and latencies, from Volta on. docs/reference/estimate.md gives their sources.
 
     @property
     def fp32_lanes(self) -> int:

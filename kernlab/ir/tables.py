@@ -1,4 +1,4 @@
-"""What the analysis found, laid out as tables. docs/ir.md explains the columns."""
+"""What the analysis found, laid out as tables. docs/reference/ir.md explains the columns."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

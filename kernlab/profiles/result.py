@@ -62,8 +62,8 @@ class Profile(Result):
 
         `name`, `tool`, `device`, `launches`, `total_ms`, `mean_ms`, `time_share`, `regs_per_thread`,
         `occupancy` (theoretical), `bound`, `label` (a short name), `top_stall`, `achieved_occupancy`, `grid`,
-        `block`, `operator`, and the others of docs/profiles.md. Shares run from 0 to 1. The figures of a
-        launch are those of the configuration that took most time.
+        `block`, `operator`, and the others of docs/reference/profiles.md. Shares run from 0 to 1. The
+        figures of a launch are those of the configuration that took most time.
         """
         return self._tables.kernels
 

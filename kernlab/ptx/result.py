@@ -49,7 +49,8 @@ class PtxReport(Result):
         A row per kernel: `file`, `name`, `demangled`, `line`, `arch`, `regs_per_thread`, `reg_source`
         (`ptxas`, `binary` or `estimate`), `shared_bytes`, `dynamic_shared_bytes`, `local_bytes`,
         `spill_store_bytes`, `spill_load_bytes`, `block_size`, `occupancy` (0 to 1), `blocks_per_sm`,
-        `limiter`, `arithmetic_per_load`, `instructions`, the instruction mix, and the others of docs/ptx.md.
+        `limiter`, `arithmetic_per_load`, `instructions`, the instruction mix, and the others of
+        docs/reference/ptx.md.
     notes : pandas.DataFrame
         What there is to say of a `file`, in `message`. Its `severity` is `error` if it was left out.
 

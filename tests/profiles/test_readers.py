@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import io
 import json
@@ -10,6 +11,7 @@ import pytest
 import kernlab as kl
 from tests.profiles import writers
 from tests.profiles.writers import HOST, LAUNCHES, USER, WRITERS, Ran, as_bytes, event, kineto
+from tests.strange_json import with_a_strange_value
 
 TIMES_MS = [ran.ns / 1e6 for ran in LAUNCHES]
 each_format = pytest.mark.parametrize("writer", WRITERS)
@@ -209,3 +211,17 @@ def test_a_damaged_report():
     pytest.importorskip("ncu_report")
     with pytest.raises(kl.InputError):
         kl.read_profile(io.BytesIO(b"NVR\0" + bytes(range(200))))
+
+
+def test_a_trace_with_a_value_of_any_type_gives_a_result_or_an_input_error():
+    rng = random.Random(0)
+    for _ in range(15):
+        with contextlib.suppress(kl.InputError):
+            assert repr(kl.read_profile(io.StringIO(with_a_strange_value(writers.kineto(), rng))))
+
+
+def test_edits_in_a_spreadsheet_that_would_mislead_are_named():
+    with pytest.raises(kl.InputError, match="mixes decimal points"):
+        kl.read_profile(writers.ncu_raw(more={"device__attribute_clock_rate": ("", "1.770.000")}))
+    with pytest.raises(kl.InputError, match="names of its columns were changed"):
+        kl.read_profile(writers.nsys_trace().upper())

@@ -1,18 +1,21 @@
 """Files as people save them, damaged ones, and the limits."""
 
+import contextlib
 import os
 import random
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import kernlab as kl
+from kernlab.core.jit import Deferred
 from kernlab.ptx.analysis import access, calls
-from tests.ptx.samples import CORPUS, kernel, module, read
+from tests.ptx.samples import CORPUS, kernel, module, needs_nvrtc, read
 
 TEXT = (CORPUS / "nvcc_basics_lineinfo_sm86.ptx").read_text()
 LOG = (CORPUS / "nvcc_basics_lineinfo_sm86.ptxas.txt").read_text()
@@ -138,3 +141,29 @@ def test_fuzz_with_bounds_checks(tmp_path):
         command, cwd=root, env=os.environ | checked, capture_output=True, text=True, timeout=600
     )
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_parser_gives_the_same_whether_or_not_it_is_compiled(seed, monkeypatch):
+    rng = random.Random(seed)
+    text = "".join(
+        line for line in TEXT.splitlines(True) if not (seed and ";" in line and rng.random() < 0.1)
+    )
+    frames = []
+    for is_compiled in (False, True):
+        monkeypatch.setattr(Deferred, "_is_ready", lambda _, answer=is_compiled: answer)
+        monkeypatch.setattr(Deferred, "_turns_left", 10**9)
+        frames.append(kl.read_ptx(text, ptxas=False).instructions)
+    pd.testing.assert_frame_equal(*frames)
+
+
+@needs_nvrtc
+def test_damaged_cuda_gives_a_result_or_an_input_error():
+    build = partial(kl.compile_cuda, arch="sm_80", ptxas=False)
+    source, rng = kl.example("profiles/kernels.cu").read_text(), random.Random(0)
+    whole = build(source).frame["name"]
+    assert build(source.replace("\n", "\0\n", 1)).frame["name"].equals(whole)
+    for _ in range(10):
+        at = rng.randrange(len(source))
+        with contextlib.suppress(kl.InputError):
+            assert repr(build(source[:at] + rng.choice('"{}#\\²') + source[at + 3 :]))

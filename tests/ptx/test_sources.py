@@ -1,6 +1,8 @@
 """CUDA source files and binaries."""
 
+import contextlib
 import json
+import random
 import shutil
 import subprocess
 
@@ -123,6 +125,15 @@ class TestBinaries:
         ]
         assert sources == [{"binary"}, {"estimate"}]
         assert "no code that runs on sm_70" in repr(kl.read_ptx(fatbin[0], arch="sm_70"))
+
+    def test_a_damaged_binary_gives_a_result_or_an_input_error(self, fatbin):
+        rng = random.Random(0)
+        for _ in range(8):
+            data = bytearray(fatbin[0].read_bytes())
+            for at in rng.sample(range(len(data)), 4):
+                data[at] = rng.choice([0, 255])
+            with contextlib.suppress(kl.InputError):
+                assert repr(kl.read_ptx(bytes(data), ptxas=False))
 
     def test_a_cut_binary_is_refused(self, fatbin, tmp_path):
         (tmp_path / "cut.fatbin").write_bytes(fatbin[0].read_bytes()[:900])

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import random
@@ -11,6 +12,7 @@ from kernlab.core.inputs import Input
 from tests.gemm import samples as gemm_samples
 from tests.gemm.test_damage import SAVED, SPREADSHEET, mutate
 from tests.gemm.test_readers import values
+from tests.strange_json import with_a_strange_value
 from tests.sweeps import samples
 
 
@@ -153,3 +155,22 @@ def test_a_large_tables_last_row_need_not_be_like_its_first(sep, mark, encoding,
     frame = kl.read_sweep(path).frame
     assert list(frame["size"]) == [*range(1000), float(n)]
     assert list(frame.time_ms.dropna()) == [float(row[2]) for row in rows[1:] if row[2] != "OOM"]
+
+
+@pytest.mark.parametrize("tool", ["nvbench", "google-benchmark", "triton-autotune"])
+def test_json_among_other_output(tool):
+    assert read(f"Running\n{samples.ALL[tool]}\nDone.\n").best().equals(read(samples.ALL[tool]).best())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("tool", ["nvbench", "google-benchmark", "triton-autotune"])
+def test_a_json_value_of_any_type_gives_a_result_or_an_input_error(tool):
+    rng = random.Random(tool)
+    for _ in range(20):
+        with contextlib.suppress(kl.InputError):
+            assert read(with_a_strange_value(samples.ALL[tool], rng))._repr_html_()
+
+
+def test_a_name_that_is_no_unicode_and_a_rate_that_is_nearly_zero():
+    assert len(read(samples.triton_cache().replace("1024", '"\\ud800"')).best()) == 1
+    assert read("n,impl,tflops\n1,a,1e-320\n1,b,2\n").best()["candidates"][0] == 1

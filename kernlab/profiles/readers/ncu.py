@@ -80,9 +80,9 @@ def capture(file: Input, launches: Sequence[ProfiledLaunch]) -> Capture:
     if not launches:
         raise NoKernelsError("is from Nsight Compute, but holds no kernel", file.name)
     # A value with no unit may be a list, which would pass for a decimal comma.
-    notation = Notation(
-        file, dict.fromkeys(each.text for one in launches for each in one.metrics if each.unit)
-    )
+    every = (each for one in launches for each in one.metrics)
+    numbers = (each.text for each in every if each.unit or each.metric.startswith("device__attribute_"))
+    notation = Notation(file, dict.fromkeys(numbers))
     value_of = cache(notation.value)
     descriptions, times_ms, metrics = [], [], []
     for position, launch in enumerate(launches):

@@ -21,7 +21,7 @@ _SPACING = str.maketrans("", "", " \u00a0\u202f'’")  # France and Switzerland 
 _NUMBERS = {
     # Groups have three digits, or in India two before the last.
     mark: re.compile(
-        rf"[-+]?(?:\d+|[1-9]\d{{0,2}}(?:\{group}\d{{2,3}})*\{group}\d{{3}})(?:\{mark}(\d+))?(?:[eE][-+]?\d+)?"
+        rf"[-+]?(?:\d+|[1-9]\d{{0,2}}(?:\{group}\d{{2,3}})*\{group}\d{{3}})(?:\{mark}(\d+))?(?:[eE]([-+]?\d\d?))?"
     )
     for mark, group in _OTHER_MARK.items()
 }
@@ -76,7 +76,9 @@ class Notation:
     def rounding(self, text: str, unit: str) -> float:
         """How far from `value` the true figure may lie, where it was printed in a larger unit."""
         match, factor = self._match(text, unit), base_unit(unit).factor
-        return factor * 10.0 ** -len(match[1] or "") / 2 if match and factor > 1 else 0.0
+        if not (match and factor > 1):
+            return 0.0
+        return factor * 10.0 ** (int(match[2] or 0) - len(match[1] or "")) / 2
 
     def nanoseconds(self, text: str, unit: str, line: int | None = None) -> float:
         """A time, which must be a number with a unit, or plainly absent."""

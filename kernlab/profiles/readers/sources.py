@@ -23,6 +23,9 @@ _NEAR_MISSES = {
         r"^\s*Section: .*\n\s*-{5}"
     ),
     "is a report of Nsight Systems, but not cuda_gpu_trace or cuda_gpu_kern_sum": r"Time ?\(%\) +Total Time",
+    "looks like a table of Nsight's, but the names of its columns were changed; export it again": (
+        r"(?i)^(?=.*\bkernel.name\b).*(?:metric.name|gpu__time)|^(?=.*\bname\b).*\b(?:grdx|instances)\b"
+    ),
     "is a log of Nsight Compute that holds no kernel; if it wrote a report with `-o`, read that": "^==PROF==",
 }
 

@@ -97,8 +97,9 @@ def _compile(
     nvrtc = _library()
     _check_architecture(arch, name)
     options = [option for option in options if not _NVCC_ONLY.fullmatch(option)]
+    source = text.replace("\0", " ").encode(errors="replace")  # NVRTC would stop at a NUL, and say nothing.
     _, program = nvrtc.nvrtcCreateProgram(
-        text.encode(errors="replace"), name.encode(), len(_HEADERS), [*_HEADERS.values()], [*_HEADERS]
+        source, name.encode(), len(_HEADERS), [*_HEADERS.values()], [*_HEADERS]
     )
     try:
         for instance in instances:

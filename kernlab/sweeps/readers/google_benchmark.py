@@ -46,8 +46,8 @@ def _runs(rows: list[dict[str, Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
         found = None if "run_type" in row else _STATISTIC.fullmatch(name)
         if found and ({f"{found[1]}_mean", f"{found[1]}_stddev"} <= names or found[2] in ("BigO", "RMS")):
             name, statistic = found.groups()
-        if statistic:
-            statistics.setdefault(name, {})[statistic] = row
+        if statistic or row.get("run_type") == "aggregate":
+            statistics.setdefault(name, {})[statistic or ""] = row
         else:
             repeated.add(name)
             yield name, row

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from kernlab.core.inputs import Input
+from kernlab.sweeps.columns import spell
 from kernlab.sweeps.readers.reading import Reading
 from kernlab.sweeps.readers.records import Case, document, frame_of, layout_errors
 
@@ -36,7 +37,7 @@ def read(files: Iterable[Input], reading: Reading) -> Iterator[pd.DataFrame]:
 
 
 def _cases(report: dict[str, Any], clocks: Iterable[str]) -> Iterator[Case]:
-    names = {device["id"]: str(device["name"]) for device in report.get("devices") or []}
+    names = {device["id"]: spell(device["name"]) for device in report.get("devices") or []}
     twins = len(set(names.values())) < len(names)
     for benchmark in report["benchmarks"]:
         for state in benchmark["states"]:

@@ -38,9 +38,9 @@ def layout_errors(file: Input, what: str) -> Iterator[None]:
 
 
 def document(file: Input) -> Any:
-    """The JSON object in a file, after any lines that the program printed first."""
+    """The JSON object in a file, without the lines that the program printed before and after."""
     before, brace, rest = file.text.partition("{")
-    return file.json("\n" * before.count("\n") + brace + rest)
+    return file.json("\n" * before.count("\n") + brace + rest[: rest.rfind("}") + 1 or None])
 
 
 def frame_of(cases: Iterable[Case], file: Input, reading: Reading) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from kernlab.sweeps.readers.words import status_of
 from kernlab.sweeps.schema import MEASURES, STATUSES, Schema
 
 _TIMES_MS = 1e-9, 1e12  # Outside these, a time is a placeholder.
+_AMOUNTS = 1e-30, 1e30  # Likewise for a rate or a count of work.
 _WORK = {"tflops": ("flops", 1e9), "gb_s": ("bytes", 1e6)}  # For each rate: what, over this, gives it per ms.
 # The columns that kernlab itself fills, in a sweep or in a table of problems.
 _RESERVED = {
@@ -56,7 +57,7 @@ def _work(sheet: Sheet, name: str) -> np.ndarray:
 
 
 def _positive(values: np.ndarray) -> np.ndarray:
-    return np.where((values > 0) & np.isfinite(values), values, np.nan)
+    return np.where((values > _AMOUNTS[0]) & (values < _AMOUNTS[1]), values, np.nan)
 
 
 def _problem_column(column: Values) -> Values:

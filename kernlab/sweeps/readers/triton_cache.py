@@ -33,9 +33,9 @@ def read(files: Iterable[Input], reading: Reading) -> Iterator[pd.DataFrame]:
             raise file.error("holds no results")
         rows += found
         problem |= dict.fromkeys(key)
-    frame = pd.DataFrame(rows)
+    frame = pd.DataFrame(rows, dtype=object)  # JSON can spell text that pandas' own strings refuse.
     reading.problem += problem
-    yield frame.assign(**{name: typed(frame[name].array) for name in problem})
+    yield pd.DataFrame({name: typed(column.array) for name, column in frame.items()})
 
 
 def _key(key: list[object], file: Input, reading: Reading) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """An estimate of time: how long each resource would need for the launch's counts, at the GPU's rates.
 
-docs/estimate.md gives the source of each constant, and the accuracy against published timings.
+docs/reference/estimate.md gives the source of each constant, and the accuracy against published timings.
 """
 
 import math
