@@ -263,3 +263,21 @@ def test_a_gradient_that_the_reference_rounds_to_nothing_is_no_fault(dtype):
     inputs = tuple(torch.randn(shape, dtype=dtype, requires_grad=True) for shape in [(4, 1), (1,)])
     assert verdict(reference, inputs, candidate=kernel(None)) == "PASS"
     assert verdict(reference, inputs, candidate=kernel("no mean")) == "FAIL"
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_the_gradients_of_a_very_narrow_norm_are_zero_but_for_rounding(width):
+    def own(x, weight, bias):
+        return torch.nn.functional.layer_norm(x, (width,), weight, bias)
+
+    def exact(*args):
+        return own(*(each.double() for each in args)).bfloat16()
+
+    def leaking(x, weight, bias):
+        return own(x, weight, bias) + (x - x.detach())
+
+    torch.manual_seed(0)
+    inputs = tuple(torch.randn(shape).bfloat16() for shape in ((32, width), width, width))
+    assert verify(own, inputs, candidate=exact, backward=True)
+    assert verify(exact, inputs, candidate=own, backward=True)
+    assert not verify(own, inputs, candidate=leaking, backward=True)

@@ -45,6 +45,7 @@ _FEW = 16  # Fewer values than this say little about their row.
 _SOURCE_SHARE = 1 / 8  # Of an input's rounding error, that reaches a tiny result worked out from it.
 _WORST_RETYPED_ERROR = 1024  # Unit roundoffs. A run in another type that is further off has broken down.
 CANCELLED = 2.0**-10  # Of the inputs' size: what float32 may leave of terms that cancel, after a division.
+_RESIDUE = 2.0**-16  # Of the inputs' size: one rounding in float32, divided by the root of a usual epsilon.
 # The reference rounds to a type if the even part of its response to that type's errors exceeds this share
 # of the odd part. A smooth function's own curvature gives less.
 _CURVATURES = {"bfloat16": 0.3, "float16": 0.3, "float32": 1e-3}
@@ -101,9 +102,10 @@ class Oracle:
         return min(1.0, max((mean_size(sample(each)) for each in self._rounded_inputs.values()), default=0.0))
 
     @property
-    def has_width_1(self) -> bool:
-        """Whether the first float input's rows have one element each, so that a norm of them is 0."""
-        return any(each.shape[-1:] == (1,) for each in list(self._rounded_inputs.values())[:1])
+    def width(self) -> float:
+        """The length of the first float input's rows. A norm is 0 at width 1, and its gradient at width 2."""
+        first = next(iter(self._rounded_inputs.values()), None)
+        return math.inf if first is None or first.ndim == 0 else first.shape[-1]
 
     def working_format(self, out: np.ndarray, ref: np.ndarray) -> Format:
         """The coarsest type that is fair. A result need not be more precise than the first input."""
@@ -243,6 +245,14 @@ class Oracle:
                     real(each) + Perturbation(draw).signs(source, 0, 1) * unit * scale
                     for draw, each in enumerate([*self.baselines.get(name, []), ref])
                 ]
+
+    def add_residues(self, names: Collection[str]) -> None:
+        """At width 1, terms that cancel exactly in the reference may leave a residue in any element."""
+        for name in self._not_yet("residues", names) if self.width == 1 else ():
+            ref = np.asarray(self.want.values[name])
+            if format_of(ref).kind == "float" and not real(ref).any():
+                residue = np.full(ref.shape, _RESIDUE * self.input_size)
+                self.baselines.setdefault(name, []).insert(0, residue)
 
     def add_retyped_runs(self, names: Collection[str]) -> None:
         """Run in float64, which shows the reference's own error, and with float64 as narrow as is fair.

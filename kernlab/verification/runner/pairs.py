@@ -203,6 +203,7 @@ def _sources_of_noise(
         yield oracle.add_retyped_runs
     yield partial(oracle.add_perturbed_runs, runs=3)
     yield oracle.add_input_errors
+    yield oracle.add_residues
     yield oracle.add_retyped_runs
     if not patient or any(pair.wrong_everywhere(oracle) for pair in wrong()):
         return
