@@ -100,6 +100,11 @@ def reload(page):
     _wait_for_notebook(page)
 
 
+def close_notebook(page):
+    """Without asking whether to save it."""
+    page.evaluate("() => jupyterapp.shell.currentWidget.dispose()")
+
+
 def command(page, name, **arguments):
     """Run one of JupyterLab's commands, and wait for it."""
     page.evaluate(

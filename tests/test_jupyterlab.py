@@ -191,6 +191,11 @@ def expect_stills(page):
     )
 
 
+def open_without_a_kernel(page, path):
+    jupyterlab.close_notebook(page)
+    jupyterlab.command(page, "docmanager:open", path=path, kernelPreference={"shouldStart": False})
+
+
 def test_a_saved_notebook_keeps_the_last_picture(page, folder):
     expect(output(page, "what-if").locator(".kernlab-still")).to_contain_text(LAST_VERDICT)
     jupyterlab.command(page, "docmanager:save")
@@ -200,6 +205,8 @@ def test_a_saved_notebook_keeps_the_last_picture(page, folder):
     page.get_by_text("model not found").first.wait_for(state="attached")
     expect_stills(page)
     jupyterlab.session(page, "shutdown()")
+    open_without_a_kernel(page, TOUR)
+    page.get_by_text("Loading widget").first.wait_for(state="attached")
     expect_stills(page)
 
 
@@ -207,8 +214,7 @@ def test_an_untrusted_copy_keeps_it_too(page, folder):
     notebook = nbformat.read(folder / TOUR, as_version=4)
     notebook.cells[0].source += "  # Someone else's copy."
     nbformat.write(notebook, folder / "copy.ipynb")
-    jupyterlab.command(page, "application:close-all")
-    jupyterlab.command(page, "docmanager:open", path="copy.ipynb", kernelPreference={"shouldStart": False})
+    open_without_a_kernel(page, "copy.ipynb")
     expect_stills(page)
     assert not page.locator(".jp-OutputArea style").count()
 
@@ -224,7 +230,7 @@ def test_the_tour_runs_and_fits_its_window(page, folder):
     pytest.importorskip("cuda.bindings", reason="the tour needs the cuda extra")
     shutil.copy(NOTEBOOKS / TOUR, folder / "tour.ipynb")
     page.set_viewport_size({"width": 1024, "height": 12_000})  # JupyterLab leaves out what is off screen.
-    jupyterlab.command(page, "application:close-all")
+    jupyterlab.close_notebook(page)
     jupyterlab.command(page, "docmanager:open", path="tour.ipynb")
     widgets = (NOTEBOOKS / TOUR).read_text("utf-8").count("as last shown")
     expect(page.locator(".kernlab-still:visible")).to_have_count(widgets)  # Before anything has run.

@@ -26,10 +26,11 @@ def prepare(ax: "Axes | None", size: tuple[float, float] = PLOT_SIZE) -> "Axes":
     ax.set_facecolor("none")
     for side, spine in ax.spines.items():
         spine.set(visible=side in ("left", "bottom"), color=INK, linewidth=0.6)
-    ax.tick_params(which="both", colors=INK, labelsize=FONT_SIZE - 0.5, width=0.6)
-    ax.tick_params(length=3)
     # Jupyter paints black or white behind a figure whose tick labels are all on one side of mid-grey.
-    ax.tick_params(axis="y", labelcolor=_LIGHTER_INK)
+    for axis, ink in ((ax.xaxis, INK), (ax.yaxis, _LIGHTER_INK)):
+        look: dict[str, Any] = {"color": INK, "labelcolor": ink, "labelsize": FONT_SIZE - 0.5, "width": 0.6}
+        axis.set_tick_params("major", length=3, **look)
+        axis.set_tick_params("minor", **look)
     ax.grid(axis="y", color=INK, alpha=0.18, linewidth=0.6)
     ax.set_axisbelow(True)
     return ax
@@ -55,6 +56,17 @@ def label(ax: "Axes", title: str = "", x: str = "", y: str = "") -> None:
     ax.set_title(title, loc="left", color=INK, fontsize=FONT_SIZE + 1, fontweight="bold")
     ax.set_xlabel(x, color=INK, fontsize=FONT_SIZE)
     ax.set_ylabel(y, color=INK, fontsize=FONT_SIZE)
+
+
+def pin_labels(ax: "Axes", below: float = 0.085) -> "Axes":
+    """Fix the places of the title and the axes' labels, so that a draw need not measure every tick's label.
+
+    `below` is the x label's distance from the axes, as a share of their height.
+    """
+    ax.set_title("", y=1)
+    ax.xaxis.set_label_coords(0.5, -below)
+    ax.yaxis.set_label_coords(0.022, 0.525, ax.figure.transFigure)
+    return ax
 
 
 def legend(

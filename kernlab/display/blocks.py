@@ -130,7 +130,9 @@ class Note:
     def text(self) -> str:
         message, detail = self._parts()
         place = f"{self.place}:" if self.place else ""
-        first = " ".join(filter(None, ["-", self.label, place, message]))
+        # Without a badge or a place to set it off, a label in lower case would run into the sentence.
+        label = f"[{self.label}]" if self.label.islower() and not place else self.label
+        first = " ".join(filter(None, ["-", label, place, message]))
         return f"{first}\n    {detail}" if detail else first
 
     def markdown(self) -> str:

@@ -26,14 +26,14 @@ _UNFILTERED = 0
 _COMPRESSION_LEVEL = 1  # A chart is mostly runs of one colour, which a fast level shrinks well enough.
 
 
-def new_canvas(size: tuple[float, float]) -> FigureCanvasAgg:
+def new_figure(size: tuple[float, float]) -> Figure:
     """A transparent figure that pyplot does not know of, so that it never shows by itself."""
-    return FigureCanvasAgg(Figure(size, dpi=CSS_DPI * SCALE, facecolor="none", layout="constrained"))
+    return Figure(size, dpi=CSS_DPI * SCALE, facecolor="none", layout="constrained")
 
 
 def drawn(draw: Callable[[Axes], object], size: tuple[float, float] = PLOT_SIZE) -> FigureCanvasAgg:
     """A canvas with whatever `draw` puts on new axes."""
-    canvas = new_canvas(size)
+    canvas = FigureCanvasAgg(new_figure(size))
     draw(canvas.figure.add_subplot())
     canvas.draw()
     return canvas

@@ -14,8 +14,9 @@ from matplotlib.figure import Figure
 from kernlab.core.errors import InputError
 from kernlab.display.axes import say_empty
 from kernlab.display.blocks import Note, fragment
-from kernlab.display.canvas import CSS_DPI, encode_png, new_canvas
+from kernlab.display.canvas import CSS_DPI, encode_png, new_figure
 from kernlab.display.controls import NumberControl, set_visible
+from kernlab.display.lettering import LetteringCanvas
 from kernlab.display.still import LIVE_CLASS, still
 
 Chart = TypeVar("Chart")
@@ -59,7 +60,7 @@ class LiveFigure(widgets.Image):
             self._scenes.move_to_end(scene)
             canvas.restore_region(background)
         else:
-            canvas = new_canvas(self._size)
+            canvas = LetteringCanvas(new_figure(self._size))
             self.chart = build(canvas.figure)
             moving = list(update(self.chart))
             self._scenes[scene] = _Scene(canvas, self.chart, _draw_without(canvas, moving))

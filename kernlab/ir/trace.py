@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kernlab.display.text import join
-from kernlab.ir.evaluate import Box, Values, box_of, evenly_spaced, guards_of, volume
-from kernlab.ir.ops import ACCESSES, IrKernel, Op, Range, dependencies
-from kernlab.ir.search import MAX_DEPENDENCIES
+from kernlab.ir.evaluate import Box, Points, Values, box_of, evenly_spaced, guards_of, volume
+from kernlab.ir.ops import ACCESSES, I64, IrKernel, Op, Range, dependencies
+from kernlab.ir.search import MAX_DEPENDENCIES, Searcher, Witness
 
 _POINTS = 1024  # About one for each pixel of the chart's width.
 _MOST_PASSES = 8  # Each follows a value once more round a loop. The cap keeps a widget's step short.
@@ -56,8 +56,11 @@ def downstream(kernel: IrKernel, chosen: Op) -> set[Op]:
     return found - {chosen}
 
 
-def trace(kernel: IrKernel, op: Op) -> Trace:
-    """The values of `op`; of an access, its index; of an `if`, its condition."""
+def trace(kernel: IrKernel, op: Op, is_out_of_bounds: bool = False) -> Trace:
+    """The values of `op`; of an access, its index; of an `if`, its condition.
+
+    For an access that is known to go out of bounds, one of the points is a thread that does.
+    """
     value, limits, title = op, None, f"{op.name}"
     if op.kind == "if":
         value, title = op.args[0], f"The condition {op.args[0].name}"
@@ -70,14 +73,31 @@ def trace(kernel: IrKernel, op: Op) -> Trace:
     if not ops:
         return Trace("Not computed from indices alone")
     box = box_of(ops)
-    values = Values(ops, evenly_spaced(box, _POINTS))
+    points = evenly_spaced(box, _POINTS)
+    # With no length, only an index below 0 is known to be out of bounds.
+    allowed = limits or (0, int(I64.highest))
+    if is_out_of_bounds and (witness := Searcher(kernel).within(value, allowed, op).witness):
+        _put_among(points, box, witness)
+    values = Values(ops, points)
     is_computed = values.running(conditions).surely & ~values.undefined(value)
     shown, running = np.broadcast_arrays(values[value], is_computed)
+    if is_out_of_bounds and not limits:
+        limits = 0, max(int(shown.max()), 0)
     if shown.dtype == bool:
         shown = shown.astype(np.uint8)
     if not running.all():
         title += ": grey where it does not run"
     return Trace(title, _extent(box), shown, running, limits)
+
+
+def _put_among(points: Points, box: Box, witness: Witness) -> None:
+    """Let a witness replace the nearest of evenly spaced points, which can well miss a single thread."""
+    at = {axis: witness.point.get(axis, low) for axis, (low, _) in box.items()}
+    place = 0
+    for axis, (low, high) in box.items():
+        place = place * (high - low + 1) + at[axis] - low
+    for axis, values in points.items():
+        values[place * (len(values) - 1) // max(volume(box) - 1, 1)] = at[axis]
 
 
 def _extent(box: Box) -> str:

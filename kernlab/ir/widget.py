@@ -80,7 +80,8 @@ class IrExplorer(Explorer):
         sources, users = upstream(annotated.kernel, op), downstream(annotated.kernel, op)
         tones: dict[Op, Tone] = {**dict.fromkeys(users, "good"), **dict.fromkeys(sources, "info"), op: "warn"}
         ops = [each for each in annotated.ops if each in tones] if self._related.value else annotated.ops
-        traced = trace(annotated.kernel, op)
+        access = annotated.accesses.get(op.line)
+        traced = trace(annotated.kernel, op, access is not None and access["verdict"] == "out_of_bounds")
         key: list[Note | str] = [traced.extent] if traced.extent else []
         key.append(
             Note(f"{count(len(sources), 'line')} that line {op.line} depends on", "info", label="blue")

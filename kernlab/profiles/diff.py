@@ -79,7 +79,7 @@ class ProfileDiff(Result):
         Returns
         -------
         ipywidgets.Widget
-            Its one control is `kernel`.
+            Its `controls` are named `kernel` and `search`.
         """
         from kernlab.display.live import nothing_to_explore
         from kernlab.profiles.widget import KernelPicker

@@ -167,8 +167,8 @@ class Profile(Result):
         Returns
         -------
         ipywidgets.Widget
-            Its `controls` are named `kernel`, `configuration`, `arch`, `block_size`, `regs_per_thread` and
-            `shared_bytes`. Its `launch` is the configuration on show.
+            Its `controls` are named `kernel`, `search`, `configuration`, `arch`, `block_size`,
+            `regs_per_thread` and `shared_bytes`. Its `launch` is the configuration on show.
         """
         from kernlab.display.live import nothing_to_explore
         from kernlab.profiles.widget import ProfileExplorer

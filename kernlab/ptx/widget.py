@@ -1,6 +1,7 @@
 """The widgets of PTX results."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import ipywidgets as widgets
 import pandas as pd
@@ -9,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from kernlab.display.axes import prepare
+from kernlab.display.axes import pin_labels, prepare
 from kernlab.display.blocks import Facts, Notes, Report, fragment
 from kernlab.display.controls import KernelMenu, PlaceControl, fitting, set_visible
 from kernlab.display.findings import tally
@@ -50,7 +51,8 @@ def _origins(kernels: Sequence[Row]) -> list[list[str]]:
 def _panels(figure: Figure, widths: list[float]) -> list[Axes]:
     figure.set_layout_engine(None)  # Fixed margins, so that a step need not lay the figure out again.
     figure.subplots_adjust(left=0.045, right=0.99, top=0.88, bottom=0.19, wspace=0.05)
-    return [prepare(ax) for ax in figure.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]]
+    panels = figure.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]
+    return [pin_labels(prepare(ax), below=0.16) for ax in panels]
 
 
 class KernelExplorer(Explorer):
@@ -170,10 +172,12 @@ def explore_diff(
         chart.name_sides()
         return chart
 
+    html_of = cache(lambda at: report_of(at).html())
+
     def refresh() -> None:
         at = picker.picked()
         before, after = (Code(side) if side and side.facts.has_code else None for side in pairs[at])
-        summary.value = report_of(at).html()
+        summary.value = html_of(at)
         figure.show(None, build, lambda chart: chart.show(after, old=before))
 
     return Explorer("PTX diff", picker.controls, [summary, figure], refresh)

@@ -5,10 +5,11 @@ from typing import Protocol
 
 import ipywidgets as widgets
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from kernlab.display.axes import say_empty
+from kernlab.display.axes import label, pin_labels, say_empty
 from kernlab.display.blocks import Note, fragment
 from kernlab.display.controls import fitting, set_visible, width
 from kernlab.display.live import Explorer, LiveFigure
@@ -25,6 +26,7 @@ ALL = "all"
 _MOST_OPTIONS = 200  # A browser is slow with longer lists. The search box reaches the rest.
 _MOST_PROBLEMS = 3000
 _TABLE_ROWS = 8
+_BARS_BOX = (0.3, 0.08, 0.68, 0.84)  # Left, bottom, width and height, with room for the longest labels.
 _OWN_CONTROLS = ("view", "baseline", "problem", "algorithms", "search", "x", "y")
 
 
@@ -162,15 +164,30 @@ class Shown(Protocol):
     def _repr_html_(self) -> str: ...
 
 
+def _replot(ax: Axes, part: Shown) -> list[Artist]:
+    """The axes stay, with their ticks: making those and laying them out is most of a plot's cost."""
+    for artist in (*ax.patches, *ax.texts, *ax.lines):
+        artist.remove()
+    ax.containers.clear()
+    label(ax)
+    ax.set_axis_on()
+    part.plot(ax)
+    return [ax]
+
+
 def explore_problems(
     title: str, columns: Mapping[str, Values], rows: int, select: Callable[[np.ndarray], Shown]
 ) -> Explorer:
     """The plot and report of a result that has a row for each problem, under a filter for each column."""
     filters, figure, report = _Filters(columns, rows), LiveFigure(SIZE), widgets.HTML()
 
+    def build(blank: Figure) -> Axes:
+        blank.set_layout_engine(None)
+        return pin_labels(blank.add_axes(_BARS_BOX))
+
     def repaint() -> None:
         part = select(np.flatnonzero(filters.keep()))
-        figure.show(filters.values, lambda blank: part.plot(blank.add_subplot()))
+        figure.show(None, build, lambda ax: _replot(ax, part))
         report.value = part._repr_html_()
 
     return Explorer(title, filters.controls, [figure, report], repaint)

@@ -10,7 +10,7 @@ from PIL import Image
 from kernlab.display import text
 from kernlab.display.axes import label, plain
 from kernlab.display.blocks import Details, Facts, Note, Notes, Report, Table
-from kernlab.display.canvas import encode_png, new_canvas, picture
+from kernlab.display.canvas import drawn, encode_png, picture
 from kernlab.display.listing import Lexicon, Line, Listing, window
 from kernlab.display.live import Explorer, LiveFigure
 from kernlab.display.page import Section, page
@@ -55,9 +55,7 @@ def test_folds_balance_in_any_window():
 
 
 def test_the_png_holds_the_pixels():
-    canvas = new_canvas((2, 1))
-    canvas.figure.add_subplot().plot([1, 3, 2])
-    canvas.draw()
+    canvas = drawn(lambda ax: ax.plot([1, 3, 2]), (2, 1))
     np.testing.assert_array_equal(Image.open(io.BytesIO(encode_png(canvas))), canvas.buffer_rgba())
 
 
@@ -68,6 +66,21 @@ def test_a_phone_gets_a_narrow_chart_only_if_it_is_legible(columns, fits):
 
     html = page([Section("Chart", "", [draw])]).decode()
     assert ("<picture>" in html, "Scroll sideways" in html) == (fits, not fits)
+
+
+@pytest.mark.parametrize("words", ["Ågy, 1,024×…", r"\$a_b", "two\nlines"])
+def test_a_remembered_label_looks_like_a_fresh_one(words):
+    def write(ax):
+        ax.set_axis_off()
+        ax.text(0.1, 0.3, words, color="#3b82d6", size=9)
+
+    live = LiveFigure((3, 1))
+    live.show(None, lambda figure: write(figure.add_subplot()))
+    ours, fresh = (Image.open(io.BytesIO(png)) for png in (live.value, picture(write, (3, 1))))
+    inks = [np.asarray(each, int)[..., 3] for each in (ours, fresh)]
+    assert inks[0].sum() == pytest.approx(inks[1].sum(), rel=0.02)
+    assert np.argwhere(inks[0] > 127).mean(0) == pytest.approx(np.argwhere(inks[1] > 127).mean(0), abs=1)
+    assert np.asarray(ours)[inks[0] > 250][:, :3].mean(0) == pytest.approx([0x3B, 0x82, 0xD6], abs=2)
 
 
 def test_a_repaint_equals_a_first_paint():

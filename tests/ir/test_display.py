@@ -117,3 +117,16 @@ def test_every_sample_can_be_drawn_and_explored(path):
         explorer.controls["line"].value = row.line
         assert not explorer.error.value
         assert f"that line {row.line} depends on" in explorer.views[1].value
+
+
+@pytest.mark.parametrize(
+    ("jump", "length"), [(2_000_000, 1 << 20), (-2_000_000, 1 << 20), (-2_000_000, None)]
+)
+def test_the_one_iteration_that_goes_out_of_bounds_is_drawn(jump, length):
+    body = (
+        f"for r3 in 0.. #1048576 {{; r4: bool = r3 == #777777; r5: i64 = i64(r4); "
+        f"r6: i64 = r5 * #{jump} + r3; r0[r6 @ Scalar] = r1; }}"
+    )
+    explorer = read(body, length).explore()
+    (x,), _ = explorer.figure.chart.dots["outside"].get_data()
+    assert x == pytest.approx(777_777 / 2**20, abs=0.002) and "OUT OF BOUNDS" in explorer.verdict.value

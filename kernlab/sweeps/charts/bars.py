@@ -49,7 +49,7 @@ def _draw(
     ax.set_ylim(max(len(shown), 5) - 0.5, -0.6)
     low, high = min(values[shown].min(), origin), max(values[shown].max(), origin * 1.05)
     room = (high - low or 1) * 0.16  # For the numbers at the bars' ends.
-    ax.set_xlim(low - room if low < origin else low, high + room)
+    ax.set_xlim(low - 2 * room if low < origin else low, high + room)
     ax.axvline(origin, color=INK, linewidth=0.8)
     ax.xaxis.set(major_locator=MaxNLocator(6), major_formatter=FuncFormatter(lambda value, _: spell(value)))
     ax.grid(False)

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import Transform
 
 from kernlab.core.errors import InputError
-from kernlab.display.axes import FONT_SIZE, prepare, say_empty
+from kernlab.display.axes import FONT_SIZE, pin_labels, prepare, say_empty
 from kernlab.display.text import join
 from kernlab.display.theme import INK, SERIES
 from kernlab.sweeps.analyses import standings
@@ -146,10 +146,8 @@ class Chart:
         ax.set_autoscale_on(False)
         if self.lacking:
             say_empty(ax, self.lacking)
-        elif live:  # With fixed places for these, the first draw need not measure every tick's label.
-            ax.set_title("", y=1)
-            ax.xaxis.set_label_coords(0.5, -0.085)
-            ax.yaxis.set_label_coords(0.022, 0.525, ax.figure.transFigure)
+        elif live:
+            pin_labels(ax)
 
     def _set_up(self) -> str | None:
         """Draw the axes, or say what the sweep lacks for this view."""

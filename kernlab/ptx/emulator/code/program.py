@@ -40,9 +40,7 @@ class Program:
         self.routine_at: list[Routine] = []  # For each block.
         self.fusions: dict[int, Fusion] = {}
         defined = {function.name: function for function in module.functions}
-        variables = [
-            each for directive in module.directives for each in syntax.declarations(directive.text)
-        ]
+        variables = [each for directive in module.directives for each in syntax.declarations(directive.text)]
         self.symbols = Symbols(variables, list(module.declared.values()), b"wgmma" in module.tokens.text)
         self.parameters = syntax.parameters(module.header(kernel).text, kernel.name)[1]
         self.parameter_addresses = [
