@@ -3,9 +3,10 @@
 import os
 import subprocess
 import sys
+import time
 from typing import NamedTuple
 
-from kernlab.core.timing import measure
+from kernlab.core.timing import measure, wall_clock
 
 
 class Row(NamedTuple):
@@ -17,9 +18,29 @@ class Row(NamedTuple):
     peer_ms: float | None = None
 
 
+def cpu_clock(run, calls):
+    """Milliseconds of all threads and child processes. Other work on the machine changes it far less."""
+    import resource  # Windows has none.
+
+    def now():
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.process_time() + children.ru_utime + children.ru_stime
+
+    start = now()
+    for _ in range(calls):
+        run()
+    return (now() - start) * 1e3
+
+
+def clock(run, calls=1):
+    """Wall time; or CPU time, if `BENCHMARK_CPU_TIME` is set."""
+    return (cpu_clock if os.environ.get("BENCHMARK_CPU_TIME") else wall_clock)(run, calls)
+
+
 def timed(feature, interface, input, ours, peer_name="", peer=None, samples=5):
     """Median times of kernlab and its peer, taken in turns in this process."""
-    timings = measure([ours, peer] if peer else [ours], min_samples=samples, budget_s=0.3, warmup_s=0.01)
+    jobs = [ours, peer] if peer else [ours]
+    timings = measure(jobs, clock=clock, min_samples=samples, budget_s=0.3, warmup_s=0.01)
     return Row(
         feature, interface, input, timings[0].median_ms, peer_name, timings[1].median_ms if peer else None
     )
@@ -56,6 +77,7 @@ def pyplot_step(draw, size=(9, 3)):
 def python(*arguments, **environment):
     """A callable that runs a new interpreter; `python("-m", "kernlab", ...)` is the command line."""
     command = [sys.executable, *map(str, arguments)]
+    environment["PYTHONDONTWRITEBYTECODE"] = ""  # An installed package has its bytecode.
     return lambda: subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
 
 

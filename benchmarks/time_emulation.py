@@ -10,8 +10,7 @@ import numpy as np
 
 import kernlab as kl
 from benchmarks.emulation_peers import NAIVE_SIZES, best_ms, triton_jobs
-from benchmarks.harness import Row, python, timed
-from kernlab.core.timing import wall_clock
+from benchmarks.harness import Row, clock, python, timed
 
 SOURCE = """
 __global__ void naive(int n, const float *a, const float *b, float *c) {
@@ -61,6 +60,21 @@ def product(name, n, **options):
     return lambda: kl.emulate(SOURCE, name, grid=grid, block=block, args=(n, a, b, c), **options)
 
 
+def last_block_sum():
+    source = """__global__ void k(int *parts, int *done) {
+        __shared__ int sum;
+        if (threadIdx.x == 0) sum = 0;
+        __syncthreads();
+        atomicAdd(&sum, threadIdx.x);
+        __syncthreads();
+        if (threadIdx.x) return;
+        parts[blockIdx.x] = sum;
+        __threadfence();
+        if (atomicAdd(done, 1) == 1) *done = parts[0] + parts[1];
+    }"""
+    return kl.emulate(source, grid=2, block=64, args=(np.zeros(2, "i4"), np.zeros(1, "i4")))
+
+
 def peer_ms(name, **environment):
     return json.loads(python("-m", "benchmarks.emulation_peers", name, **environment)().stdout)
 
@@ -92,9 +106,14 @@ def run():
     yield timed("emulate", "compile, run and display", "one block, just edited", edited)
     first = "from benchmarks.time_emulation import product; product('naive', 32)()._repr_html_()"
     yield timed("emulate", "new process", "naive product 32³", python("-c", first), samples=3)
-    with tempfile.TemporaryDirectory() as folder:
-        cold = python("-c", first, NUMBA_CACHE_DIR=folder)
-        yield Row("emulate", "first use on a machine", "naive product 32³", wall_clock(cold, 1))
+    synchronising = "from benchmarks.time_emulation import last_block_sum; last_block_sum()._repr_html_()"
+    for about, code in {
+        "naive product 32³": first,
+        "shared memory, atomics and a fence": synchronising,
+    }.items():
+        with tempfile.TemporaryDirectory() as folder:
+            cold = python("-c", code, NUMBA_CACHE_DIR=folder)
+            yield Row("emulate", "first use on a machine", about, clock(cold))
 
 
 if __name__ == "__main__":

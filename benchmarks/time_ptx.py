@@ -10,17 +10,16 @@ from pathlib import Path
 from unittest.mock import patch
 
 import kernlab as kl
-from benchmarks.harness import Row, pyplot_step, python, stepper, timed
+from benchmarks.harness import Row, clock, pyplot_step, python, stepper, timed
 from benchmarks.ptx_estimate import cub_command
-from kernlab.core.timing import wall_clock
 from kernlab.ptx.toolchain import ptxas
 
 PEAK_MEMORY = """
 import sys, time, kernlab as kl
 kl.read_ptx(sys.argv[1], ptxas=False)
-start = time.perf_counter()
+start = time.process_time()
 kl.read_ptx(sys.argv[2], ptxas=False)
-print((time.perf_counter() - start) * 1e3)
+print((time.process_time() - start) * 1e3)
 if sys.platform == "linux":
     print(*(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 """
@@ -99,7 +98,7 @@ def run():
         subprocess.run(cub_command("float_7_80", large := folder / "cub.ptx"), check=True)
         yield from reading(small, "3 kernels, 20 kB", folder)
         yield from reading(large, f"Thrust and CUB, {large.stat().st_size / 1e6:.1f} MB", folder)
-        table = wall_clock(lambda: kl.read_ptx(large, ptxas=False).instructions, 1)
+        table = clock(lambda: kl.read_ptx(large, ptxas=False).instructions)
         yield Row("PTX, with .instructions", "function", "the same", table)
         yield from trees(large, small, folder)
 

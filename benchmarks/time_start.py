@@ -4,8 +4,7 @@ import tempfile
 from pathlib import Path
 
 import kernlab as kl
-from benchmarks.harness import Row, python, timed
-from kernlab.core.timing import wall_clock
+from benchmarks.harness import Row, clock, python, timed
 
 
 def first_results():
@@ -29,9 +28,11 @@ def run():
     shown = {name: f"import kernlab as kl; {call}._repr_html_()" for name, call in first_results().items()}
     for name, code in shown.items():
         yield timed(name, "new process", "first result, shown", python("-c", code), samples=3)
+    for name in ("read_ptx", "compare"):  # The others compile nothing, and emulation has its own table.
+        with tempfile.TemporaryDirectory() as folder:
+            cold = python("-c", shown[name], NUMBA_CACHE_DIR=folder)
+            yield Row(name, "first use on a machine", "first result, shown", clock(cold))
     with tempfile.TemporaryDirectory() as folder:
-        cold = python("-c", "\n".join(shown.values()), NUMBA_CACHE_DIR=folder)
-        yield Row("all of these", "new process", "first ever, with compilation", wall_clock(cold, 1))
         data = [kl.example(domain) for domain in ("ptx", "gemm", "verification", "ir")]
         command = python("-m", "kernlab", "report", *data, "-o", Path(folder, "page.html"))
         yield timed("kernlab report", "command line", "every bundled sample", command, samples=3)
