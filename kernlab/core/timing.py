@@ -36,11 +36,6 @@ def wall_clock(run: Callable[[], object], calls: int) -> float:
     return (time.perf_counter() - start) * 1e3
 
 
-def cupy_clock(run: Callable[[], object], calls: int) -> float:
-    """CUDA events on CuPy's current device and stream."""
-    return _between_events(_CupyEvents(), run, calls)
-
-
 def torch_clock(run: Callable[[], object], calls: int) -> float:
     """CUDA events on PyTorch's current device and stream."""
     return _between_events(_TorchEvents(), run, calls)

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.parametrize("read", [kl.read_sweep, kl.read_gemm])
     [
         (LONG.format(1e-6, 37.5), "max_err", ["good"]),
         (LONG.format(0, 37), "max_err", ["good"]),
+        (WIDE.format(37.5, 41.0).replace("max_abs_diff", "fast_err"), "fast_err", ["torch", "torch"]),
         (WIDE.format(37.5, 41.0), "max_abs_diff", ["torch", "torch"]),
     ],
 )

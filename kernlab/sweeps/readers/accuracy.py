@@ -12,6 +12,7 @@ from kernlab.sweeps.grid import NONE, Grid
 from kernlab.sweeps.readers.reading import Contents, Reading
 from kernlab.sweeps.readers.sheet import Sheet
 from kernlab.sweeps.readers.timed import is_baseline
+from kernlab.sweeps.readers.units import heading
 from kernlab.sweeps.readers.words import measures_error
 
 # Another order of summing changes an error by a few times, and float16 for float32 by thousands.
@@ -39,7 +40,7 @@ def doubts(contents: Contents, reading: Reading) -> list[str]:
     settled = {sheet.find_as_given(name) for name in (*reading.tolerance, *reading.given.get("other", ()))}
     settled |= set(contents.schema.problem)
     columns = [name for name in frame if measures_error(name) and is_numeric(frame[name])]
-    columns = [name for name in columns if name not in settled]
+    columns = [name for name in columns if name not in settled and not heading(name).unit]
     if not columns or "fingerprint" in frame:  # kernlab's own rows were judged as they were measured.
         return []
     grid = Grid(frame, contents.schema)

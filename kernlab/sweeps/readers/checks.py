@@ -1,6 +1,5 @@
 """The columns of a user's table that say whether a result counts."""
 
-import re
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ from kernlab.sweeps.columns import Values, as_text, constant, derive_text, float
 from kernlab.sweeps.readers.sheet import Sheet, is_blank, snake, to_number
 from kernlab.sweeps.readers.timed import Series
 from kernlab.sweeps.readers.units import heading
-from kernlab.sweeps.readers.words import checked_part, counts_faults, status_of, truth_of
+from kernlab.sweeps.readers.words import checked_part, counts_faults, measures_error, status_of, truth_of
 
 _MESSAGES = ("error", "exception")
 _CHECKS_IF_TRUTHS = ("check", "match", "pass")  # `pass` may also be forward or backward.
@@ -23,7 +22,7 @@ def _is_status(name: str) -> bool:
 
 def _is_error_size(name: str, sheet: Sheet) -> bool:
     """Such as `max_err`. An infinite one fails whatever the tolerance."""
-    return bool(re.search(r"(?:^|_)(?:err|error|diff)$", snake(name))) and sheet.typed(name).dtype.kind == "f"
+    return (measures_error(name) or snake(name).endswith("diff")) and sheet.typed(name).dtype.kind == "f"
 
 
 def is_check(name: str, sheet: Sheet) -> bool:

@@ -59,7 +59,8 @@ _CONDITION = re.compile(
     r"beta|ld[a-d]|bias\w*|activation_type|operator|rowwise|(?:nvml|tegra)_\w*(?:limit|clock)"
 )
 _ACCURACY = re.compile(
-    r"(?:^|_)(?:max|mean|abs|rel|norm|l2|l?inf|rms)\w*?(?:err|error|diff)(?:_|$)|(?:^|_)r?mse$|^err(?:or)?$"
+    r"(?:^|_)(?:max|mean|abs|rel|norm|l2|l?inf|rms)\w*?(?:err|error|diff)(?:_|$)"
+    r"|(?:^|(?<!std)(?<!standard)(?<!time)_)(?:err|error|r?mse)$"
 )
 _IMPLEMENTATION = re.compile(
     r"triton|(?:py)?torch|cuda|cutlass|cublas|cudnn|cupy|numpy|numba|tensorrt|inductor|eager|compiled?|naive"

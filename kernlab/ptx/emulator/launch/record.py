@@ -1,6 +1,6 @@
 """What is kept of a finished launch. It holds none of the caller's arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -41,7 +41,6 @@ class Record:
     accesses: Sequence[Access]
     threads: Sequence[int]  # That ran each basic block, scaled to the grid.
     warps: Sequence[int]
-    array_bytes: Mapping[str, int]  # The sizes of the arrays that were `read`, and `written`.
     printed: str
     is_fully_ordered: bool  # False if it synchronised more often than can be remembered.
     blocks_never_begun: int
@@ -65,8 +64,6 @@ def accesses_of(program: Program, run: Run) -> list[Access]:
 
 def record_of(unit: Unit, program: Program, target: Target, outcome: Outcome) -> Record:
     run = outcome.run
-    regions = run.memory.regions
-    sizes = regions["end"] - regions["start"]
     return Record(
         unit=unit,
         program=program,
@@ -77,10 +74,6 @@ def record_of(unit: Unit, program: Program, target: Target, outcome: Outcome) ->
         accesses=accesses_of(program, run),
         threads=run.threads,
         warps=run.warps,
-        array_bytes={
-            "read": int(sizes[regions["was_read"]].sum()),
-            "written": int(sizes[regions["was_written"]].sum()),
-        },
         printed="".join(run.printed),
         is_fully_ordered=not run.graph.state["was_full"][0],
         blocks_never_begun=run.blocks_never_begun,
