@@ -177,6 +177,8 @@ def test_a_kernel_in_float16_is_not_blamed_for_its_range():
         return np.sqrt(np.square(x.astype(np.float32)).sum(-1)).astype(x.dtype)
 
     assert verify(length, X.astype(np.float16), candidate=lambda x: np.sqrt(np.square(x).sum(-1)))
+    with_outlier = np.where(X > 3, 100, X / 4).astype(np.float16)
+    assert verify(length, with_outlier, candidate=lambda x: np.sqrt(np.square(x).sum(-1)))
 
 
 @pytest.mark.parametrize(

@@ -53,10 +53,10 @@ def magnifications(variations: Variations, reference: ReferenceOn, overflow: boo
     """
     if variations.scalable is None:
         return
-    name, format, size, _, has_both_signs = variations.scalable
+    name, format, size, largest, has_both_signs = variations.scalable
     # Values of one sign may be shares or probabilities, which a kernel may count on to stay below 1.
-    is_small = format.bits == 16 and has_both_signs and size < _FULL_SIZE / 4
-    if is_small and (arguments := variations.scaled(_FULL_SIZE)):
+    is_small = has_both_signs and size < _FULL_SIZE / 4 and largest < _LARGEST_ACTIVATION / 2
+    if format.bits == 16 and is_small and (arguments := variations.scaled(_FULL_SIZE, _LARGEST_ACTIVATION)):
         yield Magnified(arguments, f"larger values in {name}")
     if overflow and format.bits >= 16:
         ceiling = math.sqrt(format.highest)
