@@ -1,5 +1,6 @@
 """Widgets that repaint fast: a figure that redraws only what moved, and the box that wires controls."""
 
+import atexit
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -159,6 +160,8 @@ class Explorer(widgets.VBox):
         self.add_class(LIVE_CLASS)
         display({**super()._repr_mimebundle_(), "text/plain": "", "text/html": "<div></div>"}, raw=True)
         if not self._stills:
+            # JupyterLab notices a restart, but would keep the controls of a kernel that was shut down.
+            atexit.register(self.close)
             for each in _family(self):
                 # Whatever changes a control also changes a view.
                 if isinstance(each, widgets.HTML | widgets.Image | widgets.Tab):
