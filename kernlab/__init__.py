@@ -7,7 +7,7 @@ import lazy_loader
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The names are listed in __init__.pyi. Loading each on first use keeps the import free of pandas and Numba.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
