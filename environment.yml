@@ -8,6 +8,7 @@ dependencies:
   - array-api-compat >=1.11
   - beautifulsoup4 >=4.13
   - filelock >=3.13
+  - ipython >=8
   - ipywidgets >=8.1
   - jupyterlab >=4.2
   - lazy-loader >=0.4
@@ -23,6 +24,7 @@ dependencies:
   - python-isal >=1.7
   - threadpoolctl >=3.5
   - tqdm >=4.66
+  - traitlets >=5
   # CUDA 13 needs driver 580 or later to run on a GPU. Analysis needs neither.
   - cuda-version =13.0
   - cuda-bindings

@@ -226,7 +226,7 @@ def test_a_static_viewer_shows_it(page, folder):
     assert "kernlab: compiling" not in exported and "counting:" not in exported
 
 
-def test_the_tour_runs_and_fits_its_window(page, folder):
+def test_the_tour_runs_fits_its_window_and_outlives_its_kernel(page, folder):
     pytest.importorskip("cuda.bindings", reason="the tour needs the cuda extra")
     shutil.copy(NOTEBOOKS / TOUR, folder / "tour.ipynb")
     page.set_viewport_size({"width": 1024, "height": 12_000})  # JupyterLab leaves out what is off screen.
@@ -242,3 +242,7 @@ def test_the_tour_runs_and_fits_its_window(page, folder):
         "all => all.filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.innerText)"
     )
     assert widgets >= 3 and not page.locator(".kernlab-live, .jp-OutputArea-output").evaluate_all(too_wide)
+
+    jupyterlab.session(page, "changeKernel({name: 'python3'})")
+    expect(page.locator(".kernlab-still:visible")).to_have_count(widgets)
+    expect(page.locator(".jp-OutputArea input:visible")).to_have_count(0)

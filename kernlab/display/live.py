@@ -172,7 +172,8 @@ class Explorer(widgets.VBox):
     def _still(self) -> tuple[dict[str, Any], dict[str, Any]]:
         bundle: dict[str, Any] = {"text/plain": repr(self), "text/html": still(self.title, self)}
         metadata = {}
-        for figure in self.figures[:1]:  # For viewers that show no HTML, such as an export to PDF.
+        # For viewers that show no HTML, such as an export to PDF.
+        if figure := next((each for each in self.figures if each.value), None):
             bundle["image/png"] = bytes(figure.value)
             metadata["image/png"] = {"width": figure.width_px}
         return bundle, metadata

@@ -26,7 +26,7 @@ ALL = "all"
 _MOST_OPTIONS = 200  # A browser is slow with longer lists. The search box reaches the rest.
 _MOST_PROBLEMS = 3000
 _TABLE_ROWS = 8
-_BARS_BOX = (0.3, 0.08, 0.68, 0.84)  # Left, bottom, width and height, with room for the longest labels.
+_BARS_BOX = (0.34, 0.08, 0.64, 0.84)  # Left, bottom, width and height, with room for the longest labels.
 _OWN_CONTROLS = ("view", "baseline", "problem", "algorithms", "search", "x", "y")
 
 

@@ -134,3 +134,26 @@ def test_short_names_stay_apart():
     names = ["x" * 50 + middle + "y" * 50 for middle in "ab"]
     assert len(set(short_names(names, 20))) == 2
     assert max(map(len, short_names(names, 20))) <= 20
+
+
+def test_no_label_runs_off_a_widgets_figure():
+    names = [
+        "ampere_fp16_s16816gemm_fp16_256x128_ldg8_f2f_stages_64x3_tn",
+        "MT256x128x64_MI32x32x8x1_SN_GRVW8_WGM8",
+    ]
+    rows = [
+        {"sequence_length": length, "head_dimension": width, "algorithm": name, "time_ms": 0.00123 * 300**at}
+        for length in (131072, 262144)
+        for width in (64, 128)
+        for at, name in enumerate(names)
+    ]
+    sweep = kl.read_sweep(pd.DataFrame(rows))
+    explorer, cover = sweep.explore(), sweep.cover(1).explore()
+    explorer.controls["baseline"].value = names[0]
+    shown = [cover.figures[0].chart]
+    for _, view in explorer.controls["view"].options:
+        explorer.controls["view"].value = view
+        shown.append(explorer.figure.chart.ax)
+    for ax in shown:
+        box, whole = ax.get_tightbbox(), ax.figure.bbox
+        assert whole.x0 <= box.x0 and box.x1 <= whole.x1, ax.get_title("left")

@@ -137,7 +137,7 @@ class Chart:
     @staticmethod
     def box(names: float) -> tuple[float, float, float, float]:
         """The axes' left, bottom, right and top in a widget, if names take this share of its width."""
-        return 0.07, 0.13, min(0.94 - names, 0.8), 0.92
+        return 0.07, 0.13, min(0.92 - names, 0.8), 0.92
 
     def __init__(self, ax: Axes, scope: Scope, live: bool = False) -> None:
         self.ax, self.scope = prepare(ax), scope

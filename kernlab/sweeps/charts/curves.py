@@ -19,6 +19,7 @@ from kernlab.sweeps.names import short_names
 _MOST_POINTS = 1000
 _MOST_MARKED = 60  # With more points than this, markers hide the lines.
 _MOST_STEPS = 300
+_SHORT_NAME = 8  # Characters. The narrowest legend has room for a remark after these.
 _MOST_TICKS, _AXIS_CHARACTERS = 8, 90  # For an axis of words.
 _MOST_ROOFS, _MOST_NAMED_LINES = 4, 6
 _LOG_FROM = 8  # The ratio of largest to smallest from which an axis is logarithmic.
@@ -40,9 +41,11 @@ class _Curves(Chart):
         names = choice.curves(self.scope)
         lines, texts = [], []
         for position, (name, short) in enumerate(zip(names, fitted(names), strict=True)):
+            text = plain(short)
             if name == choice.baseline:
                 style = {"color": INK, "linestyle": "--", "marker": "x"}
-                short += "" if name == DEFAULT else " (baseline)"
+                if name != DEFAULT:
+                    text += " (baseline)" if len(short) <= _SHORT_NAME else "\n(baseline)"
             else:
                 style = {"color": SERIES[position], "linestyle": "-", "marker": _MARKERS[position]}
             lines.append(
@@ -50,7 +53,7 @@ class _Curves(Chart):
                     self.scope.cells(name), style | {"markersize": 4, "linewidth": 1.4, "label": name}
                 )
             )
-            texts.append(plain(short))
+            texts.append(text)
         drawn = [self.ax.add_artist(line) for line in reversed(lines)]  # The leader comes last, on top.
         if self._best:
             lines, texts = [self._best, *lines], ["best of all", *texts]

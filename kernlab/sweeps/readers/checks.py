@@ -1,6 +1,5 @@
 """The columns of a user's table that say whether a result counts."""
 
-
 import numpy as np
 import pandas as pd
 
