@@ -46,6 +46,32 @@ def test_an_integer_factor_must_not_be_ignored(x, factor):
     blamed(np.multiply, (x, factor), lambda x, _: x * factor, "with input.1 = ")
 
 
+def test_a_scalar_that_barely_shows_must_not_be_ignored():
+    def scaled(x, eps):
+        return x / np.sqrt(np.square(x).mean(-1, keepdims=True) + np.float32(eps))
+
+    def capped(x, cap):
+        return np.clip(x, -cap, cap)
+
+    blamed(scaled, (X, 1e-9), lambda x, eps: scaled(x, 0), "with input.1 = 0.25")
+    blamed(capped, (X, 50.0), lambda x, cap: x.copy(), "with input.1 = 0.25")
+
+
+def test_a_window_must_not_be_ignored_but_may_be_whole_tiles():
+    def windowed(x, window):
+        return x[:, -window:].sum(-1)
+
+    blamed(windowed, (X, 16), lambda x, window: windowed(x, 16), "with input.1 = 15")
+    assert verify(windowed, (X, 16), candidate=lambda x, window: windowed(x, window // 8 * 8))
+
+
+def test_a_0_hides_no_fault_in_another_scalar():
+    def axpby(x, y, alpha, beta):
+        return alpha * x + beta * y
+
+    blamed(axpby, (X, Y, 1.0, 0.0), lambda x, y, alpha, beta: alpha * (x + beta * y), "and input.3 = ")
+
+
 def test_a_buffer_that_the_reference_fills_is_no_scalar_and_no_mask():
     def total(x, out):
         out[:] = x.sum()
@@ -103,6 +129,35 @@ def test_a_scatter_must_combine_repeated_indices(combine, at):
     )
 
 
+@pytest.mark.parametrize("at", [np.arange(40), np.arange(40).reshape(4, 10)], ids=["positions", "table"])
+def test_indices_that_count_up_must_not_be_ignored(at):
+    def gathered(x, at):
+        return x[at.ravel()] + Y
+
+    assert verify(gathered, (X, at), candidate=lambda x, at: Y + x.take(at.ravel(), 0))
+    blamed(gathered, (X, at), lambda x, at: x + Y, "with input.1 reversed")
+
+
+def test_equal_lengths_must_not_be_ignored():
+    def summed(x, lengths):
+        return np.array([line[:length].sum() for line, length in zip(x, lengths, strict=True)])
+
+    inputs = X, np.full(40, 64)
+    assert verify(summed, inputs, candidate=lambda x, n: x.sum(-1, where=np.arange(64) < n[:, None]))
+    blamed(summed, inputs, lambda x, lengths: x.sum(-1), "with padding in input.1")
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_equal_values_may_rank_either_way(dtype):
+    def top(x, k=8, order=1):
+        places = np.arange(x.shape[1])[::order]
+        return places[np.argsort(-x[:, places].astype(np.float32), kind="stable")[:, :k]]
+
+    x = np.random.default_rng(1).standard_normal((64, 2048)).astype(dtype)
+    assert (top(x) != top(x, order=-1)).any() and verify(top, x, candidate=lambda x: top(x, order=-1))
+    assert verdict(top, x, candidate=lambda x: top(x, k=9)[:, [0, 1, 2, 3, 4, 5, 6, 8]]) == "FAIL"
+
+
 def by_inverse(x, at):
     out = np.empty_like(x)
     out[np.argsort(at)] = x
@@ -123,7 +178,6 @@ def test_a_kernel_may_count_on_indices_that_cannot_repeat():
 
     assert verify(scattered(last), (X, DISTINCT), candidate=scattered(last, backwards=True))
     assert verify(lambda x, perm: x[perm], (X, np.argsort(DISTINCT)), candidate=by_inverse)
-    assert verify(lambda x, at: x + Y[at], (X, np.arange(40)), candidate=lambda x, at: x + Y)
     assert verify(lambda x, at: x[at], (X, np.argsort(DISTINCT)), candidate=by_inverse)
     assert verify(np.argsort, DISTINCT, candidate=lambda keys: np.argsort(-keys, kind="stable")[::-1])
     assert verify(in_groups, (X, np.array([20, 5, 15])), candidate=last_takes_the_rest)
@@ -142,7 +196,7 @@ def test_a_mask_that_hides_nothing_must_not_be_ignored(mask, masked):
     def reference(x, mask):
         return np.exp(masked(x, mask))
 
-    blamed(reference, (X, mask), lambda x, mask: np.exp(x), "the last quarter of input.1 masked")
+    blamed(reference, (X, mask), lambda x, mask: np.exp(x), "with padding in input.1")
     # Its result at padded places differs, as that of an attention that drops the padding does.
     assert verify(reference, (X, mask), candidate=lambda x, mask: np.exp(x) + (masked(x, mask) != x))
 
@@ -154,7 +208,7 @@ def test_a_result_with_no_padded_places_has_to_be_right_with_padding(dtype):
 
     inputs = X, np.ones(X.shape, dtype)
     assert verify(mean, inputs, candidate=lambda x, keep: x.mean(-1, where=keep != 0))
-    blamed(mean, inputs, lambda x, keep: (x * keep).mean(-1), "masked")
+    blamed(mean, inputs, lambda x, keep: (x * keep).mean(-1), "padding")
 
 
 def softmax(x, shift=True, base=np.e):

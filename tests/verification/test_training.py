@@ -252,6 +252,34 @@ def test_a_backward_pass_that_overwrites_the_model_s_input_fails():
     assert verdict(model, x, replace={nn.Identity: lambda original: Sine.apply}) == "PASS"
 
 
+def sine(fault):
+    class Sine(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            (Sine if fault == "shared" else context).slope = x.cos()
+            return x.sin()
+
+        @staticmethod
+        def backward(context, g):
+            slope = (Sine if fault == "shared" else context).slope
+            return g.mul_(slope) if fault == "in place" else g * slope
+
+    return Sine.apply
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [("shared", "between its forward and backward"), ("in place", "overwrites the gradient")],
+)
+def test_a_backward_pass_must_leave_other_branches_and_calls_alone(fault, words):
+    x = torch.randn(8, 16, requires_grad=True)
+    found = row(torch.sin, x, candidate=sine(fault))
+    assert found.verdict == "FAIL" and words in found.reason, found.reason
+    assert verify(torch.sin, x, candidate=sine(fault), edges=False) and verify(
+        torch.sin, x, candidate=sine(None)
+    )
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 def test_a_gradient_that_the_reference_rounds_to_nothing_is_no_fault(dtype):
     def reference(x, weight):  # The two uses of x have gradients that nearly cancel at width 1.

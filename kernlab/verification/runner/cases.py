@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import NamedTuple
 
 from kernlab.core.errors import InputError
 from kernlab.numerics.arrays import format_of
@@ -25,29 +26,38 @@ def oracle_in_domain(make: Callable[[Case], Oracle], case: Case, usual: set[NotF
     return oracle if oracle.not_finite <= usual else None
 
 
+class CasesRun(NamedTuple):
+    seeds: int  # With the first.
+    has_other_answer: bool  # Whether the reference's first answer would have been wrong in some case.
+
+
 def run_cases(
-    trial: Trial, variations: Variations, make: Callable[[int], Arguments], seeds: Iterable[int]
-) -> int:
-    """Go on from the first case until one fails. Returns how many of `seeds` were run."""
+    trial: Trial, variations: Variations | None, make: Callable[[int], Arguments], seeds: Iterable[int]
+) -> CasesRun:
+    """Go on from the first case until one fails. Without `variations`, only the user's inputs are run."""
     session, first = trial.session, trial.first
     assert first is not None
     other: Arguments | None = None  # Inputs on which the reference gives another answer.
-    done = 0
+    done = 1
     for seed in seeds:
         if trial.failed:
             break
-        case = Case(session.inputs(partial(make, seed), seed), f"with seed {seed}", refill=done == 0)
+        case = Case(session.inputs(partial(make, seed), seed), f"with seed {seed}", refill=done == 1)
         checked, done = trial.run(case, session.oracle(case)), done + 1
         if other is None and _has_moved(checked, first):
             other = case.inputs.arguments
-    other = other or _refill(trial, first, variations.other_values(0), "on inputs with other values")
-    other = other or _refill(trial, first, variations.shuffled(0), "on shuffled inputs")
-    _repeat(trial)
-    run_added(trial, variations.other_values_but_the_first(), "with other values in later inputs")
+    if variations:
+        other = other or _refill(trial, first, variations.other_values(0), "on inputs with other values")
+        other = other or _refill(trial, first, variations.shuffled(0), "on shuffled inputs")
+    _repeat(trial, other)
+    # Each of these leaves some inputs as they were in the call before, so an answer kept by those is wrong.
+    if variations and (later := variations.other_values_but_the_first()):
+        run_added(trial, later, "with other values in later inputs")
+        run_added(trial, variations.other_values(0), "with other values in the first input")
     if session.stateful:
         earlier = first.case.inputs.arguments
         run_added(trial, other or earlier, "on the second of two calls", earlier=earlier)
-    return done
+    return CasesRun(done, other is not None)
 
 
 def _refill(trial: Trial, first: Checked, arguments: Arguments | None, about: str) -> Arguments | None:
@@ -56,12 +66,15 @@ def _refill(trial: Trial, first: Checked, arguments: Arguments | None, about: st
     return arguments if varied and _has_moved(varied, first) else None
 
 
-def _repeat(trial: Trial) -> None:
+def _repeat(trial: Trial, other: Arguments | None) -> None:
     session = trial.session
-    if session.autograd is Autograd.DIFFERENTIATE and session.settings.edges:
-        trial.repeat("when run again, with an output gradient that is not contiguous", strided_gradients=True)
-    else:
+    if not (session.autograd is Autograd.DIFFERENTIATE and session.settings.edges):
         trial.repeat("when run again")
+        return
+    trial.repeat("when run again, with an output gradient that is not contiguous", strided_gradients=True)
+    if other and not (session.stateful or trial.failed):
+        with quietly():
+            trial.repeat("with another call between its forward and backward pass", later=other)
 
 
 def added_oracle(trial: Trial, case: Case) -> Oracle | None:

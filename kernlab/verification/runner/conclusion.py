@@ -1,5 +1,6 @@
 """From what a trial showed to a run's rows: its verdict, the guilty kernels, and the reasons in words."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -32,6 +33,12 @@ def conclude(trial: Trial) -> Run:
         run.row["reason"] = f"{checked.case.about}, {run.row['reason']}"
     if trial.failure and checked.case.edge:
         run.note(ADDED_EDGE)
+    elif trial.failure and checked.case.added and len(checked.case.inputs.arguments.arrays()) > 1:
+        run.note(
+            "Your own inputs pass. If they depend on each other, give `inputs` as a function that draws them."
+        )
+    if trial.whole and (overwritten := trial.output.overwritten):
+        run.note(f"If {overwritten[0]} is a workspace or an output buffer, allocate it inside the candidate.")
     _add_remarks(run, trial)
     return run
 
@@ -75,7 +82,9 @@ def _conclude_on_candidate(run: Run, trial: Trial) -> None:
             if twin := trial.first_differing_twin(checked):
                 layer = twin.site.path
                 reason = f"{reason}; the first wrong layer is {layer}"
-            for sentence in worst.diagnosis():
+            # Memory that is left unwritten shows on the user's own inputs. Here a NaN was worked out.
+            is_own_nan = checked.case.added and not math.isfinite(worst.max_error)
+            for sentence in () if is_own_nan else worst.diagnosis():
                 run.note(sentence)
     elif verdict == PASS and any(_is_coarse(pair) for pair in checked.judgement.pairs):
         twin = trial.first_differing_twin(checked)

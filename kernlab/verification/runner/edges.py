@@ -4,24 +4,22 @@ A right kernel may count on some of what these change. Such a case is first run 
 the trial only if the kernel is to blame.
 """
 
-import math
-from collections.abc import Iterable
-from numbers import Integral
-from typing import SupportsFloat, cast
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from kernlab.display.text import join, show
 from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.arguments import Arguments
-from kernlab.verification.runner.arrays import is_numeric, on_host, quietly, real, same, sample
+from kernlab.verification.runner.arrays import is_numeric, quietly, real, same, sample
 from kernlab.verification.runner.cases import added_oracle, run_added
-from kernlab.verification.runner.graph import is_array
-from kernlab.verification.runner.indices import DistinctIndices
+from kernlab.verification.runner.indices import DistinctIndices, reversed_ranges
 from kernlab.verification.runner.magnitudes import magnifications
 from kernlab.verification.runner.observation import Inputs, Observation
 from kernlab.verification.runner.oracle import Oracle
 from kernlab.verification.runner.pairs import Pair
+from kernlab.verification.runner.relations import read_only_by_kernel, tied_to_its_draw
+from kernlab.verification.runner.scalars import Scalar, scalars_of
 from kernlab.verification.runner.session import Case
 from kernlab.verification.runner.swap import call_replacement
 from kernlab.verification.runner.torch_modes import writing_in_order
@@ -29,7 +27,6 @@ from kernlab.verification.runner.trial import Checked, Trial
 from kernlab.verification.runner.variations import Change, Variations
 
 _MOST_SCALARS = 12  # More than an optimizer's step takes. Beyond that they are data, or a configuration.
-_SHRINK = 0.75  # It keeps a share a share, and shows in 16 bits.
 
 
 class Edges:
@@ -42,6 +39,8 @@ class Edges:
 
     def run(self, overflow: bool) -> None:
         """`overflow` is for the test of a whole candidate on very large values."""
+        if self._trial.failed:
+            return
         variations, outputs = self._variations, self._first.oracle.want.outputs.values()
         with quietly():
             self._run_together_or_apart(variations.both_signs(), "with both signs in {}")
@@ -49,8 +48,9 @@ class Edges:
             for about, arguments in variations.one_sign(list(filter(is_numeric, outputs))):
                 run_added(self._trial, arguments, f"with only {about}", edge=True)
             self._vary_scalars()
+            self._reverse_ranges()
             self._repeat_indices()
-            self._pad_masks()
+            self._pad()
             if self._trial.failed:
                 return
             if self._trial.whole:
@@ -94,31 +94,79 @@ class Edges:
         assert aside.failure is not None
         self._trial.run(aside.failure.case, aside.failure.oracle)
 
-    def _vary_scalars(self) -> None:
-        """One at a time. A kernel is blamed if it is wrong on every other value that both sides take."""
-        shapes = [tuple(array.shape) for array in self._arguments.arrays().values()]
-        sizes = {size for shape in shapes for size in (*shape, math.prod(shape))}
-        left_alone = self._variations.masks | self._written
-        given = {name: each for name, each in self._arguments.numbers().items() if name not in left_alone}
-        choices = {name: others for name, each in given.items() if (others := _other_values(each, sizes))}
-        for name in list(choices)[:_MOST_SCALARS]:
-            if not isinstance(given[name], Integral) or self._is_quantity(name):
-                self._vary_scalar(name, choices[name])
+    def _has_same_results(self, aside: Trial) -> bool:
+        """Whether the optimised side has ignored what was changed."""
+        got, before = aside.first and aside.first.got, self._first.got
+        return bool(got and before and got.results.keys().isdisjoint(got.differences(before)))
 
-    def _vary_scalar(self, name: str, others: Iterable[float]) -> None:
+    def _fails(self, arguments: Arguments) -> bool:
+        """Whether the optimised side is wrong or raises, on inputs that the reference takes."""
+        case = self._case(arguments)
+        oracle, aside = added_oracle(self._trial, case), Trial(self._trial.session, self._trial.kernels)
+        if oracle:
+            aside.run(case, oracle)
+        return aside.failed
+
+    def dependent_input(self, fresh: Arguments) -> str | None:
+        """One that the kernel counts on to fit the others. `fresh` are the inputs for an unused seed."""
+        with quietly():
+            name = read_only_by_kernel(self._variations, self._reference_on, self._fails)
+            return name or tied_to_its_draw(self._arguments, fresh, self._fails)
+
+    def _vary_scalars(self) -> None:
+        """Each alone; then together, since a 0 may hide a fault in another."""
+        left_alone = self._variations.masks | self._written
+        scalars = [each for each in scalars_of(self._arguments) if each.name not in left_alone]
+        passed = {}
+        for scalar in filter(self._is_quantity, scalars[:_MOST_SCALARS]):
+            if (value := self._vary(scalar)) is not None:
+                passed[scalar.name] = value
+        if len(passed) > 1 and (aside := self._run_with(passed)) and aside.failed:
+            self._blame(aside)
+
+    def _is_quantity(self, scalar: Scalar) -> bool:
+        if scalar.probes is None:
+            return True
+        one, other = (self._reference_on(self._with({scalar.name: each})) for each in scalar.probes)
+        return bool(one and other and one.differences(other))
+
+    def _with(self, numbers: Mapping[str, float]) -> Arguments:
+        arguments = self._arguments
+        for name, number in numbers.items():
+            arguments = arguments.with_number(name, number)
+        return arguments
+
+    def _run_with(self, numbers: Mapping[str, float]) -> Trial | None:
+        about = join((f"{name} = {show(number)}" for name, number in numbers.items()), 3)
+        return self._run_aside(self._with(numbers), f"with {about}")
+
+    def _vary(self, scalar: Scalar) -> float | None:
+        """Returns a value that passes. The kernel is blamed if it is wrong on all that both sides take."""
         failed = None
-        for other in others:
-            aside = self._run_aside(self._arguments.with_number(name, other), f"with {name} = {show(other)}")
+        for value in scalar.near:
+            aside = self._run_with({scalar.name: value})
             if aside and not aside.failed:
-                return
+                if self._has_same_results(aside):  # As with a slightly smaller epsilon.
+                    self._blame_if_ignored(scalar)
+                return value
             failed = failed or aside
         if failed:
             self._blame(failed)
+        elif not scalar.near:
+            self._blame_if_ignored(scalar)
+        return None
 
-    def _is_quantity(self, name: str) -> bool:
-        """Whether an integer is a factor or a term. Unlike an axis or a flag, that can be a fraction."""
-        low, high = (self._reference_on(self._arguments.with_number(name, each)) for each in (0.25, 0.5))
-        return bool(low and high and low.differences(high))
+    def _blame_if_ignored(self, scalar: Scalar) -> None:
+        aside = self._run_with({scalar.name: scalar.far})
+        if aside and aside.failed and self._has_same_results(aside):
+            self._blame(aside)
+
+    def _reverse_ranges(self) -> None:
+        """Indices that count up, as a new block table's do, hide a kernel that never reads them."""
+        for name, arguments in reversed_ranges(self._arguments):
+            aside = None if name in self._written else self._run_aside(arguments, f"with {name} reversed")
+            if aside and aside.failed:
+                self._blame(aside)
 
     def _repeat_indices(self) -> None:
         indices = DistinctIndices(self._arguments, self._trial.session.subject.reference)
@@ -127,7 +175,7 @@ class Edges:
         aside = self._run_aside(indices.repeated(), f"with repeated indices in {join(indices.names, 3)}")
         if not (aside and aside.failure) or self._drops_repeats(indices):
             return
-        # A kernel that is wrong on these too counts on their order, as on that of positions.
+        # A kernel that is wrong on these too counts on their order, as on sorted ones.
         control = self._run_aside(indices.reversed())
         if not (control and control.first) or control.failed:
             return
@@ -162,17 +210,13 @@ class Edges:
             for name, each in one.results.items()
         )
 
-    def _pad_masks(self) -> None:
-        """What a kernel gives at padded places is its own affair, but it must not ignore the mask."""
-        for name, arguments in self._variations.with_padding():
-            if name in self._written:
-                continue
-            aside = self._run_aside(arguments, f"with the last quarter of {name} masked")
-            got, before = aside and aside.failure and aside.failure.got, self._first.got
-            if aside and got and before:
-                length = self._arguments.arrays()[name].shape[-1]
-                has_padded_places = any(length in each.shape for each in got.results.values())
-                if not has_padded_places or got.results.keys().isdisjoint(got.differences(before)):
+    def _pad(self) -> None:
+        """What a kernel gives at padded places is its own affair, but it must not ignore the padding."""
+        for name, arguments, length in self._variations.with_padding():
+            aside = None if name in self._written else self._run_aside(arguments, f"with padding in {name}")
+            if aside and aside.failure:
+                results = aside.failure.oracle.want.results.values()
+                if self._has_same_results(aside) or not any(length in each.shape for each in results):
                     self._blame(aside)
 
     def _magnify(self, overflow: bool) -> None:
@@ -186,21 +230,3 @@ class Edges:
                 self._blame_if_crashed(case, oracle, got)
             elif magnified.counts(got, oracle.want):
                 self._trial.add(case, oracle, got)
-
-
-def _other_values(scalar: object, sizes: set[int]) -> tuple[float, ...]:
-    """What to try in a scalar's place. `sizes` are the lengths and sizes of the arrays beside it."""
-    if isinstance(scalar, bool | np.bool_) or (is_array(scalar) and format_of(scalar).kind != "float"):
-        return ()
-    if isinstance(scalar, Integral):
-        whole = int(scalar)
-        if whole in sizes:  # It may be a size, and a larger one would send a kernel out of bounds.
-            return (0,) if whole == 1 else ()
-        return (whole + 1,) if whole in (0, 1) else (whole - 1,)
-    number = float(on_host(scalar).ravel()[0] if is_array(scalar) else cast(SupportsFloat, scalar))
-    if number == 0:
-        return 0.25, 1.0
-    if not math.isfinite(number):
-        return ()
-    # A whole float may be a count, which a kernel may take as an integer.
-    return (_SHRINK * number, 2 * number) if number.is_integer() else (_SHRINK * number,)

@@ -51,6 +51,7 @@ class Backward:
     strided: bool = False  # The output gradients are not contiguous.
     only: frozenset[tuple[Hashable, ...]] | None = None  # The keys of the outputs that count, if not all do.
     _made: dict[Hashable, "torch.Tensor"] = field(default_factory=dict)
+    _given: dict[Hashable, "torch.Tensor"] = field(default_factory=dict)  # The last pass's copies of those.
 
     def track(self, arguments: Arguments) -> tuple[Arguments, dict[str, "torch.Tensor"]]:
         """The arguments to call with, and the tensors among them whose gradients are wanted."""
@@ -81,6 +82,7 @@ class Backward:
             if requires_grad(part) and (self.only is None or path.keys in self.only)
         ]
         found = {}
+        self._given.clear()
         if outputs and tensors:
             upstream = [self._output_gradient(keys, output) for keys, output in outputs]
             gradients = sys.modules["torch"].autograd.grad(
@@ -100,5 +102,9 @@ class Backward:
             made = sys.modules["torch"].from_numpy(values[: output.numel()]).to(output.dtype)
             made = made.to(output.device).repeat(-(-output.numel() // _PERIOD))
             self._made[key] = made[: output.numel()].reshape(output.shape)
-        # A backward kernel may work in the gradient that it is given.
-        return strided(self._made[key]) if self.strided else self._made[key].clone()
+        self._given[key] = strided(self._made[key]) if self.strided else self._made[key].clone()
+        return self._given[key]
+
+    def has_changed_output_gradient(self) -> bool:
+        """Whether the last backward pass has worked in a gradient that it was given."""
+        return not all(given.equal(self._made[key]) for key, given in self._given.items())

@@ -16,7 +16,7 @@ from kernlab.verification.runner.check import check
 from kernlab.verification.runner.conclusion import conclude
 from kernlab.verification.runner.judge import ALL_ZEROS
 from kernlab.verification.runner.magnitudes import SMALL_SIZES, large_sizes
-from kernlab.verification.runner.observation import Inputs, NotFinite
+from kernlab.verification.runner.observation import Inputs
 from kernlab.verification.runner.session import Case, Session
 from kernlab.verification.runner.trial import Trial
 from kernlab.verification.runner.variations import Variations
@@ -72,7 +72,6 @@ class Grid:
         if len(self._shapes) * len(self._dtypes) > _MOST_CASES:
             raise InputError(f"`shapes` and `dtypes` make more than the limit of {_MOST_CASES:,} cases")
         self._runs: list[Run] = []
-        self._usual: set[NotFinite] = set()  # What the reference gives on the given cases, such as masks.
 
     def _arguments(self, cell: _Cell, seed: int) -> Arguments:
         shape = cell.shape[0] if cell.shape and self._bare_lengths else cell.shape
@@ -114,13 +113,12 @@ class Grid:
         yield self._shrink
 
     def _run_given(self, cell: _Cell) -> None:
-        trial = Trial(self._session, self._session.kernels)
         try:
-            run = check(trial, partial(self._arguments, cell), self._session.settings.seeds, in_grid=True)
+            run = check(
+                self._session, partial(self._arguments, cell), self._session.settings.seeds, in_grid=True
+            )
         except InputError as error:
             raise InputError(f"for {_described(cell)}, {error}") from error
-        if trial.first:
-            self._usual |= trial.first.oracle.not_finite
         self._add(run, cell, None)
 
     def _add(self, run: Run, cell: _Cell, edge: str | None) -> None:
@@ -144,7 +142,7 @@ class Grid:
             return None
         session, case = self._session, Case(inputs, about, edge=True)
         with quietly():
-            oracle = oracle_in_domain(session.first_oracle, case, self._usual)
+            oracle = oracle_in_domain(session.first_oracle, case, session.usual_not_finite)
             if oracle is None:
                 return None
             trial = Trial(session, session.kernels)
@@ -167,6 +165,8 @@ class Grid:
             LARGE_VALUES: map(variations.scaled, large_sizes(variations)),
             SMALL_VALUES: map(variations.scaled, SMALL_SIZES),
         }
+        if self._session.dependent_input:
+            edges = {STRIDED: edges[STRIDED]}
         for edge, choices in edges.items():  # Each takes the most extreme that the reference can.
             for arguments in filter(None, choices):
                 run = self._once(Inputs(arguments, inputs.rng), f"at an edge ({edge})")

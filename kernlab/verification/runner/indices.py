@@ -1,12 +1,12 @@
-"""Making indices repeat, where the user's do not."""
+"""Making indices repeat where the user's do not, and turning round those that only count up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.arguments import Arguments
-from kernlab.verification.runner.arrays import is_dense, on_host, with_values
+from kernlab.verification.runner.arrays import Array, is_dense, on_host, with_values
 
 _NAMES_OF_DISTINCT = ("perm", "order", "unique", "topk", "top_k", "expert")  # These promise no repeats.
 _PARTS = 3  # Of a line of indices: one is overwritten, and two are for it to copy.
@@ -23,9 +23,8 @@ class DistinctIndices:
             if name in promised or not is_dense(array) or 0 in array.shape or not format_of(array).exact:
                 continue
             values = on_host(array)
-            lengths = {n for other, each in self._arrays.items() if other != name for n in each.shape}
             axis = _distinct_axis(values)
-            if axis is not None and not _divides_an_axis(values, lengths):
+            if axis is not None and not _divides_an_axis(values, _other_lengths(self._arrays, name)):
                 self._axes[name] = axis
 
     def __bool__(self) -> bool:
@@ -56,6 +55,22 @@ class DistinctIndices:
         return self._arguments.copy(
             {name: with_values(self._arrays[name], each) for name, each in arrays.items()}
         )
+
+
+def reversed_ranges(arguments: Arguments) -> Iterator[tuple[str, Arguments]]:
+    """With each integer input whose rows count up in steps of 1, and are no offsets, turned round."""
+    arrays = arguments.arrays()
+    for name, array in arrays.items():
+        if not (is_dense(array) and format_of(array).exact and array.ndim and array.shape[-1] > 1):
+            continue
+        values, lengths = on_host(array), _other_lengths(arrays, name)
+        are_offsets = values.ndim == 1 and len(values) - 1 in lengths and len(values) not in lengths
+        if values.size >= _PARTS and not are_offsets and (np.diff(values) == 1).all():
+            yield name, arguments.copy({name: with_values(array, values[..., ::-1])})
+
+
+def _other_lengths(arrays: Mapping[str, Array], name: str) -> set[int]:
+    return {length for other, array in arrays.items() if other != name for length in array.shape}
 
 
 def _distinct_axis(values: np.ndarray) -> int | None:

@@ -13,13 +13,14 @@ from kernlab.verification.runner.arrays import assign, is_numeric, on_host, quie
 from kernlab.verification.runner.gradients import Backward, grad_enabled, requires_grad
 from kernlab.verification.runner.graph import is_array
 from kernlab.verification.runner.judge import Judgement, judge
-from kernlab.verification.runner.magnitudes import magnifications
+from kernlab.verification.runner.magnitudes import Magnified, magnifications
 from kernlab.verification.runner.memory import poisoned
 from kernlab.verification.runner.observation import Call, Inputs, Observation
 from kernlab.verification.runner.oracle import Oracle
 from kernlab.verification.runner.pairs import Pair
 from kernlab.verification.runner.parts import path_kind
 from kernlab.verification.runner.perturbation import Perturbation
+from kernlab.verification.runner.relations import read_only_by_kernel
 from kernlab.verification.runner.rng import RngState
 from kernlab.verification.runner.session import Session
 from kernlab.verification.runner.state import SavedArray, Snapshot, arrays_of
@@ -164,16 +165,25 @@ class LayerChecks:
             with self._aside(call_original):
                 return original, Oracle(original, inputs, settings.precision)
 
-        variations = Variations(given.arguments, entry(site.original))
-        for magnified in magnifications(variations, lambda each: original_on(each)[1].want, overflow):
-            original, oracle = original_on(magnified.arguments)
+        def reference(arguments: Arguments) -> Observation:
+            return original_on(arguments)[1].want
+
+        def fault(arguments: Arguments, magnified: Magnified | None = None) -> Judgement | None:
+            original, oracle = original_on(arguments)
             got = self._observe_aside(site, original, oracle)
-            if magnified.counts(got, oracle.want):
-                with self._aside(call_original):
-                    judgement = judge(got, oracle, settings, whole=False, patient=True)
-                if judgement.verdict == FAIL:
-                    self._record(site, judgement)
-                    return magnified.about
+            if magnified and not magnified.counts(got, oracle.want):
+                return None
+            with self._aside(call_original):
+                judgement = judge(got, oracle, settings, whole=False, patient=True)
+            return judgement if judgement.verdict == FAIL else None
+
+        variations = Variations(given.arguments, entry(site.original))
+        for magnified in magnifications(variations, reference, overflow):
+            if judgement := fault(magnified.arguments, magnified):
+                if read_only_by_kernel(variations, reference, lambda each: fault(each) is not None):
+                    return None
+                self._record(site, judgement)
+                return magnified.about
         return None
 
     def _backward(self, site: Site, arguments: Arguments) -> Backward | None:

@@ -52,6 +52,7 @@ class Observation:
     saved: dict[str, SavedArray | SavedGradient] = field(default_factory=dict)  # What those held before.
     unpaired: list[str] = field(default_factory=list)  # What the optimised side may keep in another form.
     backward_inputs: dict[str, object] = field(default_factory=dict)  # Those that the backward pass changed.
+    changes_output_gradient: bool = False
 
     @property
     def values(self) -> dict[str, object]:
@@ -170,13 +171,19 @@ class Call:
             outputs, changed, rng, in_place, [*arrays.values()], spans, views, self.gradients()
         )
 
-    def observe(self, function: Callable[[Arguments], object]) -> Observation:
-        """Both passes. Outputs are copied between them, as a backward kernel may reuse their memory."""
+    def observe(self, function: Callable[[Arguments], object], later: Arguments | None = None) -> Observation:
+        """Both passes. Outputs are copied between them, as a backward kernel may reuse their memory.
+
+        The function is also called on `later` in between, and that result is dropped.
+        """
         self.forward(function)
         seen = self.observation()
+        if later:
+            Call(self._inputs, later.copy(), self._backward).forward(function)
         self.backward()
         seen.gradients = self.gradients()
-        if seen.gradients:
+        if seen.gradients and self._backward:
+            seen.changes_output_gradient = self._backward.has_changed_output_gradient()
             changed = self._changed_inputs().items()
             seen.backward_inputs = {name: each for name, each in changed if name not in seen.inputs}
         return seen

@@ -317,7 +317,8 @@ class Oracle:
             new = self._not_yet(f"tie {draw}", [name for name in names if name in self.baselines])
             if not new:
                 continue
-            push = Perturbation(_FIRST_TIE_DRAW + draw, _TIE_GAINS[draw % len(_TIE_GAINS)], self.precision)
+            gain = _TIE_GAINS[draw % len(_TIE_GAINS)]
+            push = Perturbation(_FIRST_TIE_DRAW + draw, gain, self.precision, splits_ties=True)
             for name, moved in self._perturbed_arrays(new, push).items():
                 ref, values = np.asarray(self.want.values[name]), self._from_the_same_start(name, moved, push)
                 jumped = _jumped(ref, values, self.baselines[name][:4], push.gain)

@@ -102,7 +102,7 @@ class Pair:
                 return f"{self.name} has {kind} where the reference is finite"
             return f"{self.name} differs where the reference has NaN or Inf"
         if format_of(self.ref).exact:
-            return f"{percent(made.mismatches / made.size)} of the integers in {self.name} differ"
+            return f"{percent(float(np.mean(self.out != self.ref)))} of the integers in {self.name} differ"
         text = f"{self.name} is off by up to {show(self.max_error)}"
         if 0 < self.relative_error < _HOPELESS:
             text += f" ({percent(self.relative_error)} on average)"

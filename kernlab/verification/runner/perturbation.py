@@ -60,11 +60,14 @@ class Perturbation(NamedTuple):
     draw: int
     gain: int = 1
     format: Format | None = None
+    splits_ties: bool = False  # Equal values move apart.
 
     def signs(self, values: np.ndarray, which: int, one_in: int = _ONE_INPUT_IN) -> np.ndarray:
         """-1, 0 or 1 by each value's bits. Equal rows, as of padding, move alike, as they round alike."""
         start, own = which * _OFFSET % _PERIOD, values.real if values.dtype.kind == "c" else values
         bits = np.asarray(own, order="C").view(f"u{own.itemsize}")
+        if self.splits_ties:
+            bits = np.arange(bits.size).reshape(bits.shape)
         return _signs(self.draw, one_in)[start : start + _PERIOD].take(bits % _PERIOD)
 
     def of_values(self, values: np.ndarray, which: int, one_in: int = _ONE_INPUT_IN) -> np.ndarray:

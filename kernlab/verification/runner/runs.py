@@ -9,7 +9,6 @@ from kernlab.verification.runner.check import check
 from kernlab.verification.runner.grid import Grid, Shape
 from kernlab.verification.runner.session import Subject, opened
 from kernlab.verification.runner.settings import Settings
-from kernlab.verification.runner.trial import Trial
 from kernlab.verification.tables import Run
 
 
@@ -25,13 +24,12 @@ def make_runs(
 ) -> list[Run]:
     _check_subject(subject)
     with opened(subject, settings) as session:
-        trial = Trial(session, session.kernels)
         if shapes is not None or dtypes is not None:
             runs = Grid(session, inputs, kwargs, shapes, dtypes).run()
         elif callable(inputs):
-            runs = [check(trial, lambda seed: Arguments.of(_made(inputs, seed), kwargs), settings.seeds)]
+            runs = [check(session, lambda seed: Arguments.of(_made(inputs, seed), kwargs), settings.seeds)]
         else:
-            runs = [check(trial, lambda seed: Arguments.of(inputs, kwargs), settings.seeds[:1])]
+            runs = [check(session, lambda seed: Arguments.of(inputs, kwargs), settings.seeds[:1])]
     for run in runs:
         run.row["model"] = str(name or _name_of(subject.reference))
     return runs

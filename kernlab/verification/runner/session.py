@@ -17,7 +17,7 @@ from kernlab.verification.runner.counterparts import Counterparts
 from kernlab.verification.runner.gradients import Backward, requires_grad
 from kernlab.verification.runner.graph import Slot, is_array, nodes
 from kernlab.verification.runner.memory import poisoned
-from kernlab.verification.runner.observation import Call, Inputs, Observation
+from kernlab.verification.runner.observation import Call, Inputs, NotFinite, Observation
 from kernlab.verification.runner.oracle import Oracle
 from kernlab.verification.runner.parts import Replace, Substitution, substitutions
 from kernlab.verification.runner.patches import PatchGuard
@@ -63,6 +63,7 @@ class Case:
     edge: bool = False  # `edges=False` leaves it out.
     refill: bool = False  # The candidate finds it in the arrays that it was last given.
     earlier: Arguments | None = None  # A call that comes first, and leaves its state behind.
+    later: Arguments | None = None  # A call that comes before the backward pass, as of a second batch.
     strided_gradients: bool = False
 
 
@@ -99,6 +100,8 @@ class Session:
         self.kernels: list[Substitution] = []
         self.sites: list[Site] = []
         self.patched: set[str] = set()  # The functions that the optimised side has replaced.
+        self.dependent_input: str | None = None  # One that the kernel counts on to fit the others.
+        self.usual_not_finite: set[NotFinite] = set()  # In the results on the user's inputs, as masks leave.
         self._buffers: dict[str, Array] = {}  # What the optimised side was last called with.
 
     def build(self) -> None:
@@ -239,7 +242,7 @@ class Session:
         call = Call(case.inputs, arguments, self.backward(case))
         try:
             with self.running(sites, handler), nullcontext() if sites else poisoned(oracle.want.arrays):
-                seen = call.observe(partial(self.call, optimised, case.earlier))
+                seen = call.observe(partial(self.call, optimised, case.earlier), case.later)
         except Exception:
             if not self.device_failed():  # It may have written anywhere before it raised.
                 self.reset(thorough=True)

@@ -8,6 +8,7 @@ from kernlab.core.errors import InputError
 from kernlab.numerics.formats import Format, get_format
 from kernlab.numerics.tolerances import limit
 
+SEED_LIMIT = 2**32  # That of NumPy's global generator.
 _LONGEST_TIMING_S = 24 * 60 * 60
 
 
@@ -70,7 +71,7 @@ def _seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:
         chosen = tuple(range(seeds))
     elif isinstance(seeds, Iterable):
         chosen = tuple(seeds)
-    if not chosen or not all(isinstance(seed, Integral) and 0 <= int(seed) < 2**32 for seed in chosen):
+    if not chosen or not all(isinstance(seed, Integral) and 0 <= int(seed) < SEED_LIMIT for seed in chosen):
         raise InputError(
             f"seeds must be a count of at least 1, or whole numbers from 0 to 2**32 - 1, not {seeds!r}"
         )

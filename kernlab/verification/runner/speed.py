@@ -6,7 +6,7 @@ once the clock has stopped. So nothing is gained by a cache, or by work that is 
 
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -23,7 +23,6 @@ from kernlab.verification.runner.perturbation import working_unit
 from kernlab.verification.runner.session import Case
 from kernlab.verification.runner.swap import Handler, Site, call_original, call_replacement
 from kernlab.verification.runner.trial import Checked, Trial
-from kernlab.verification.runner.variations import Variations
 
 _USUAL_BUDGET_S = 0.5
 _MOST_SAMPLES = 10_000
@@ -64,7 +63,9 @@ class Stopwatch:
 class Benchmark:
     """Times the model of a trial on inputs like those of its first case. A wrong call fails the trial."""
 
-    def __init__(self, trial: Trial, first: Checked, variations: Variations) -> None:
+    def __init__(
+        self, trial: Trial, first: Checked, ways_to_vary: Sequence[Callable[[int], Arguments | None]]
+    ) -> None:
         self._trial, self._session, self._first = trial, trial.session, first
         self._checking = not trial.failed
         self._backward = self._session.backward(first.case)
@@ -72,7 +73,6 @@ class Benchmark:
         self._cases: list[Case | None] = []  # By turn. Those that are over are dropped.
         self._seen: dict[int, dict[int, Observation]] = {}  # By turn, then by side.
         self._sides = 0
-        ways_to_vary = variations.other_values, variations.shuffled
         self._vary = next((each for each in ways_to_vary if self._in_domain(each(0))), None)
 
     def _in_domain(self, arguments: Arguments | None) -> bool:

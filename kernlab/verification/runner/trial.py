@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kernlab.display.text import count, join
+from kernlab.verification.runner.arguments import Arguments
 from kernlab.verification.runner.arrays import same
 from kernlab.verification.runner.gradients import is_gradient
 from kernlab.verification.runner.judge import Judgement, judge, unchanged_pairs
@@ -91,14 +92,23 @@ class Trial:
         self.first = self.first or checked
         return checked
 
-    def repeat(self, about: str, *, thorough: bool = False, strided_gradients: bool = False) -> None:
+    def repeat(
+        self,
+        about: str,
+        *,
+        thorough: bool = False,
+        strided_gradients: bool = False,
+        later: Arguments | None = None,
+    ) -> None:
         """Run the first case once more, in new arrays, and judge the output if it is another one."""
         if self.first is None or self.first.got is None:
             return
         case, oracle, before = self.first.case, self.first.oracle, self.first.got
         if oracle.want.rng.equals(case.inputs.rng):  # A candidate that draws must not get the same again.
             case = dataclasses.replace(case, inputs=dataclasses.replace(case.inputs, rng=before.rng))
-        case = dataclasses.replace(case, about=about, strided_gradients=strided_gradients)
+        case = dataclasses.replace(
+            case, about=about, edge=later is not None, later=later, strided_gradients=strided_gradients
+        )
         got = self.observe(case, oracle, call_replacement, thorough)
         if isinstance(got, Observation):
             differing = got.differences(before)
@@ -135,7 +145,7 @@ class Trial:
             judgement.verdict, judgement.pairs = INCONCLUSIVE, []
             judgement.reason = f"rounding errors tip a near tie in the model, so that {judgement.reason}"
         elif judgement.verdict == FAIL and self._is_stale(checked):
-            judgement.reason = f"it gives its answer to earlier inputs again: {judgement.reason}"
+            judgement.reason = f"its answer stays as it was: {judgement.reason}"
         if spoilt := self._spoilt(got, oracle):
             judgement.verdict, judgement.reason = FAIL, f"it changes {join(spoilt, 3)}"
             judgement.pairs += unchanged_pairs(spoilt[0], got.state[spoilt[0]], got.saved[spoilt[0]].values)
@@ -162,10 +172,16 @@ class Trial:
         return worst.name in first.got.outputs and same(worst.out, first.got.values[worst.name])
 
     def _shared_memory(self, checked: Checked) -> str | None:
-        """How an output can change behind the caller's back, if the reference's cannot."""
+        """How an array can change behind the caller's back, if with the reference it cannot."""
         got, want, first = checked.got, checked.oracle.want, self.first
         if got is None or checked.case.edge:  # At an edge such as size 1, a view is a fair short cut.
             return None
+        spoils_gradient = got.changes_output_gradient and not want.changes_output_gradient
+        if spoils_gradient and self.whole and self.session.settings.edges:
+            return (
+                "its backward pass overwrites the gradient that it is given, which autograd may share with "
+                "another branch; if it never has one, pass `edges=False`"
+            )
         copies = {name.keys for name in want.spans}
         for name, given in got.views.items():
             if name.keys in copies and given not in want.inputs:

@@ -19,6 +19,7 @@ from kernlab.verification.runner.arrays import (
     mean_size,
     on_host,
     real,
+    same,
     sample,
     strided,
     with_values,
@@ -52,6 +53,12 @@ class _Input(NamedTuple):
 class Change(NamedTuple):
     names: list[str]  # Of the inputs that are changed.
     arguments: Arguments | None
+
+
+class Padded(NamedTuple):
+    name: str
+    arguments: Arguments | None
+    length: int  # Of the axis that has padded places.
 
 
 class Scalable(NamedTuple):
@@ -91,7 +98,6 @@ class Variations:
         return self._changed(self._other_values(draw))
 
     def other_values_but_the_first(self) -> Arguments | None:
-        """An answer that is kept by the first input's values is wrong here."""
         changed = self._other_values(0)
         changed.pop(next((name for name in self._inputs if name in changed), ""), None)
         return self._changed(changed)
@@ -170,19 +176,29 @@ class Variations:
             {name: disturbed(each, rng) for name, each in self._constants.items()}
         )
 
-    def with_padding(self) -> Iterator[tuple[str, Arguments | None]]:
-        """Each input that may be a mask that hides nothing, with the other value at the ends of its rows."""
+    def with_padding(self) -> Iterator[Padded]:
+        """Each input that holds one value, and may be a mask that hides nothing or lengths that are equal."""
         for name, (_, values, kind) in self._inputs.items():
             first, is_float = values.flat[0], not format_of(values).exact
-            if values.ndim == 0 or values.shape[-1] < _PADDED or first not in (0, 1):
+            may_be_mask = name in self.masks or (kind is _Kind.CONSTANT and name not in self._constants)
+            if values.size == 1 or (is_float and not may_be_mask) or (values != first).any():
                 continue
-            is_mask = (
-                name in self.masks or not is_float or (kind is _Kind.CONSTANT and name not in self._constants)
-            )
-            if is_mask and (values == first).all():
-                padded, is_additive = values.copy(), is_float and first == 0
-                padded[..., -(values.shape[-1] // _PADDED) :] = -math.inf if is_additive else not first
-                yield name, self._changed({name: padded})
+            if first in (0, 1) and values.shape[-1] >= _PADDED:
+                yield Padded(name, self._changed({name: _padded(values)}), values.shape[-1])
+            elif not is_float and values.ndim == 1 and first > 1:
+                lengths, cut = values.copy(), max(1, int(first) // _PADDED)
+                lengths[-1] -= cut
+                if any(int(values.sum()) in each.values.shape for each in self._inputs.values()):
+                    lengths[0] += cut  # They divide an axis, which stays as long as it is.
+                yield Padded(name, self._changed({name: lengths}), int(first))
+
+    def each_alone(self) -> Iterator[tuple[str, Arguments]]:
+        """With each input that is not constant moved along by one place, and shrunk if it is not whole."""
+        for name, (array, values, _) in self._inputs.items():
+            moved = np.roll(values, 1)
+            if not same(moved, values):
+                moved = moved if _is_whole(values) else moved * _SHRINK[0]
+                yield name, self.arguments.copy({name: with_values(array, moved)})
 
     @cached_property
     def scalable(self) -> Scalable | None:
@@ -210,6 +226,15 @@ class Variations:
     def strided(self) -> Arguments | None:
         arrays = {name: strided(each.array) for name, each in self._inputs.items() if each.values.size > 1}
         return self.arguments.copy(arrays) if arrays else None
+
+
+def _padded(mask: np.ndarray) -> np.ndarray:
+    """With the other value at the ends of its rows. The first of a batch stays whole, as the longest does."""
+    padded, first = mask.copy(), mask.flat[0]
+    is_additive = first == 0 and not format_of(mask).exact
+    rows = padded[1:] if mask.ndim > 1 and len(mask) > 1 else padded
+    rows[..., -(mask.shape[-1] // _PADDED) :] = -math.inf if is_additive else not first
+    return padded
 
 
 def _is_live(values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,66 @@
+"""Inputs that depend on each other, which `verify` must not tear apart."""
+
+import numpy as np
+import pytest
+
+from tests.verification.checking import row, verdict, verify
+
+
+def with_statistics(shape=(40, 64), dtype="float32"):
+    x = np.random.randn(*shape).astype(dtype)
+    return x, np.log(np.exp(x).sum(-1, keepdims=True))
+
+
+def softmax(x, log_sum):
+    powers = np.exp(x - x.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
+
+
+def from_statistics(x, log_sum):
+    return np.exp(x - log_sum)
+
+
+@pytest.mark.parametrize("options", [{}, {"seeds": 1}, {"timing": True}, {"edges": False}])
+def test_a_kernel_may_read_statistics_that_the_reference_works_out(options):
+    found = row(softmax, with_statistics, candidate=from_statistics, **options)
+    assert found.verdict == "PASS" and "counts on input.1" in found.notes and found.seeds > 1
+
+
+def test_a_grid_keeps_such_inputs_together():
+    runs = verify(softmax, with_statistics, candidate=from_statistics, shapes=[(8, 16)], dtypes=["float32"])
+    assert runs and {"strided", "odd"} <= set(runs.frame.edge.dropna()), runs
+
+
+def test_fixed_inputs_that_depend_on_each_other_prove_too_little():
+    found = row(softmax, with_statistics(), candidate=from_statistics)
+    assert found.verdict == "INCONCLUSIVE" and "as a function" in found.reason
+
+
+def test_a_kernel_may_count_on_inputs_that_both_sides_read():
+    def with_mean():
+        x = np.random.randn(40, 64)
+        return x, x.mean(-1, keepdims=True)
+
+    def variance(x, mean):
+        return np.square(x - mean).mean(-1)
+
+    assert verify(variance, with_mean, candidate=lambda x, mean: (x * x).mean(-1) - mean[:, 0] ** 2)
+    assert verdict(variance, with_mean, candidate=lambda x, mean: (x * x).mean(-1)) == "FAIL"
+
+
+@pytest.mark.parametrize("key", range(3))
+@pytest.mark.parametrize("only_the_last", [False, True])
+def test_an_answer_that_is_kept_by_one_input_is_no_dependence(key, only_the_last):
+    kept = {}
+
+    def keeping(*inputs):
+        if inputs[key].tobytes() not in kept:
+            if only_the_last:
+                kept.clear()
+            kept[inputs[key].tobytes()] = sum(inputs)
+        return kept[inputs[key].tobytes()].copy()
+
+    found = row(
+        lambda *inputs: sum(inputs), lambda: tuple(np.random.rand(3, 40, 64)), candidate=keeping, seeds=1
+    )
+    assert found.verdict == "FAIL", found.notes
