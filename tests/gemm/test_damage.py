@@ -66,6 +66,29 @@ def test_thousands_separators_are_settled_by_other_numbers_or_refused():
         essence(header + "8;8;8;a;1,234\n")
 
 
+def test_a_column_keeps_its_own_decimal_mark():
+    table = pd.DataFrame({"n": [1, 2, 3], "time_ms": [1.234, 0.125, "OOM"], "spread": [0.1, 0.2, 0.3]})
+    saved = table.to_csv(sep=";", decimal=",", index=False)
+    assert kl.read_sweep(saved).frame.time_ms[:2].tolist() == [1.234, 0.125]
+    tiles = 'n,tile,time_ms\n8,"64,64",1.234\n8,"32,32",0.5\n'
+    assert kl.read_sweep(tiles).frame.time_ms.tolist() == [1.234, 0.5]
+    titled = "CUDA;12.4\nn;time_ms\n1;0,5\n2;0,25\n3;1,234\n"
+    assert kl.read_sweep(titled).frame.time_ms.tolist() == [0.5, 0.25, 1.234]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "n;time_ms;spread\n1;0,5;0,1\n2;0.5;0,2\n3;1.234;0,3\n",
+        "n;time_ms;spread\n1;1.234;0,1\n2;OOM;0,2\n3;OOM;0.3\n",
+        'n,tile,time_ms\n8,"64,64",1.234\n8,"32,32",2.345\n',
+    ],
+)
+def test_a_number_between_two_notations_is_refused(table):
+    with pytest.raises(kl.InputError, match=r"'1\.234' may have a decimal mark or a thousands"):
+        kl.read_sweep(table)
+
+
 @pytest.mark.parametrize(
     ("tool", "until"),
     [

@@ -2,10 +2,14 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from kernlab.core.errors import InputError
 from kernlab.core.inputs import Input
+
+_Cell: TypeAlias = tuple[int, str]  # A column's position, and a text in that column.
 
 _GROUP = "[ '’\u00a0\u202f]"
 _POINT_STYLE = re.compile(rf"-?(?:[1-9]\d{{0,2}}(?:(?:,|{_GROUP})\d{{3}})+|\d+)(?:\.\d+)?(?:[eE][-+]?\d+)?")
@@ -39,28 +43,41 @@ def rows(file: Input, sep: str) -> Iterator[tuple[int, str, list[str]]]:
     plain = {}
     if sep != "," or '"' in file.text:
         cells = {
-            cell: number for number, line in enumerate(lines, 1) for cell in split(line, sep, file, number)
+            cell: number
+            for number, line in enumerate(lines, 1)
+            for cell in enumerate(split(line, sep, file, number))
         }
         plain = _plain_numbers(cells, sep, file)
     for number, line in enumerate(lines, 1):
         found = split(line, sep, file, number)
         if any(found):
-            yield number, line, [plain.get(cell, cell) for cell in found] if plain else found
+            yield number, line, [plain.get(cell, cell[1]) for cell in enumerate(found)] if plain else found
 
 
-def _plain_numbers(cells: dict[str, int], sep: str, file: Input) -> dict[str, str]:
+def _plain_numbers(cells: dict[_Cell, int], sep: str, file: Input) -> dict[_Cell, str]:
     """How to spell each number. The cells that can be read only one way settle the others."""
-    marked = [cell for cell in cells if not cell.lstrip("-").isdigit()]
-    point, comma = set(filter(_POINT_STYLE.fullmatch, marked)), set(filter(_COMMA_STYLE.fullmatch, marked))
-    unclear = [cell for cell in marked if cell in point and cell in comma and re.search("[.,]", cell)]
-    has_points = any("." in cell for cell in unclear)
-    if len(point) == len(comma) and unclear and (sep == ";" or not has_points):
-        cause = "may have a decimal mark or a thousands separator, and no other number in the file tells"
+    marked = [(at, text) for at, text in cells if not text.lstrip("-").isdigit()]
+    point = {(at, text) for at, text in marked if _POINT_STYLE.fullmatch(text)}
+    comma = {(at, text) for at, text in marked if _COMMA_STYLE.fullmatch(text)}
+    usual, other, thousands = (comma, point, ".") if len(comma) > len(point) else (point, comma, ",")
+    # A column may differ from its file: pandas keeps the points in one that also holds `OOM`.
+    agreeing, differing = Counter(at for at, _ in usual - other), Counter(at for at, _ in other - usual)
+    respelt = {(at, text) for at, text in usual if differing[at] <= agreeing[at]}
+
+    unclear = [cell for cell in marked if cell in respelt and cell in other and re.search("[.,]", cell[1])]
+    if len(point) != len(comma) or (sep != ";" and any("." in text for _, text in unclear)):
+        # The file has a style, but where that is in doubt a column must speak for itself.
+        in_doubt = bool(differing) or (sep, thousands) == (",", ".")  # There, "64,64" may be a tile.
+        unclear = [
+            (at, text)
+            for at, text in unclear
+            if thousands in text and in_doubt and (differing[at] or not agreeing[at])
+        ]
+    if unclear:
+        cause = "may have a decimal mark or a thousands separator, and the file's other numbers do not tell"
         fix = "save it with commas between the cells and plain numbers"
-        raise file.error(f"{unclear[0]!r} {cause}; {fix}", cells[unclear[0]])
-    if len(comma) > len(point):
-        return {cell: re.sub(rf"\.|{_GROUP}", "", cell).replace(",", ".") for cell in comma}
-    return {cell: re.sub(rf",|{_GROUP}", "", cell) for cell in point}
+        raise file.error(f"{unclear[0][1]!r} {cause}; {fix}", cells[unclear[0]])
+    return {cell: re.sub(rf"[{thousands}]|{_GROUP}", "", cell[1]).replace(",", ".") for cell in respelt}
 
 
 def trimmed(cells: list[str]) -> list[str]:
