@@ -144,6 +144,13 @@ def test_a_list_of_shapes_in_a_folder_is_skipped(tmp_path):
     assert "shapes.csv" in kl.read_gemm(tmp_path).notes[0]
 
 
+@pytest.mark.parametrize("reader", [kl.read_sweep, kl.read_gemm])
+def test_big_endian_columns_are_read(reader):
+    table = pd.DataFrame({"m": [8, 16], "n": 8, "k": 8, "time_ms": [1.0, 2.0], "spread": [0.1, 0.2]})
+    swapped = table.astype({"m": ">i8", "time_ms": ">f8", "spread": ">f8"})
+    pd.testing.assert_frame_equal(reader(swapped).frame, reader(table).frame)
+
+
 def test_sweeps_frames_and_files_are_read_together(tmp_path):
     sweep = read(samples.CUTLASS, device="T4")
     indexed = sweep.frame.assign(device="L4", x=pd.arrays.SparseArray([0] * 7)).set_index(["n", "k"])

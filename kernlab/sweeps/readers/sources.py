@@ -97,7 +97,7 @@ class SweepReader:
             if columns is None:
                 yield from (self._adopt(contents, reading) for contents in alike)
                 continue
-            frames = [_with_index_as_columns(frame) for frame in alike]
+            frames = [_in_native_byte_order(_with_index_as_columns(frame)) for frame in alike]
             whole = frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
             problem = table.exported_problem(list(whole))
             if problem is None or reading.given:
@@ -148,6 +148,16 @@ class SweepReader:
 def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
     levels = [name for name in frame.index.names if name is not None and name not in frame]
     return frame.reset_index(levels) if levels else frame
+
+
+def _in_native_byte_order(frame: pd.DataFrame) -> pd.DataFrame:
+    """pandas holds a big-endian column, as an HDF5 file may give, but can neither group nor take from it."""
+    swapped = {
+        name: dtype.newbyteorder()
+        for name, dtype in frame.dtypes.items()
+        if isinstance(dtype, np.dtype) and not dtype.isnative
+    }
+    return frame.astype(swapped) if swapped else frame
 
 
 def _load(file: Input) -> Contents:
