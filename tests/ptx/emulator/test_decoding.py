@@ -3,12 +3,14 @@
 import contextlib
 import random
 import re
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import kernlab as kl
 from kernlab.ptx.emulator.code.program import kernels_in, program_of
+from tests.ptx.emulator.launching import HEAD
 from tests.ptx.emulator.single import module
 from tests.ptx.samples import CORPUS, FILES
 
@@ -71,6 +73,18 @@ def test_a_variable_that_cannot_be_initialised_is_refused_wherever_it_is_named()
     body = "bra later; ld.global.b64 %word, [broken]; later: ld.global.b64 %word, [broken];"
     with pytest.raises(kl.InputError, match="`nowhere` is not defined"):
         kl.emulate(module(body, ".global .u64 broken = nowhere;"), grid=1, block=1, args=(np.zeros(1),))
+
+
+def test_two_parameters_of_one_name_are_refused():
+    source = f"{HEAD}.entry k(.param .u32 p, .param .u64 p) {{ ret; }}"
+    with pytest.raises(kl.InputError, match="k has two parameters of one name"):
+        kl.emulate(source, grid=1, block=1, args=(1, 2))
+
+
+def test_arrays_too_large_to_check_are_refused(monkeypatch):
+    monkeypatch.setattr("kernlab.ptx.emulator.machine.state.Space", Mock(side_effect=MemoryError))
+    with pytest.raises(kl.InputError, match="more memory than is free"):
+        kl.emulate(module("ret;"), grid=1, block=1, args=(np.zeros(1),))
 
 
 def test_what_no_thread_reaches_is_not_refused():

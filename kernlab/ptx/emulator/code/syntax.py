@@ -108,6 +108,8 @@ def parameters(header: str, name: str) -> tuple[list[Declaration], list[Declarat
         each = [declarations(part) for part in split(inside[1])] if inside else []
         if not all(each):
             raise InputError(f"{name} has a parameter of a type that is not implemented")
+        if len({declared[0].name for declared in each}) < len(each):
+            raise InputError(f"{name} has two parameters of one name")
         return [declared[0] for declared in each]
 
     return listed(header[: found.start()]), listed(header[found.end() :])

@@ -103,6 +103,9 @@ def start(
             outcome = execute(program, plan, lambda ended: bar.update(ended - bar.n))
         except InputError as error:
             raise _placed(error, unit, program) from None
+        except MemoryError as error:
+            cause = "checking its arrays takes several times their size, which is more memory than is free"
+            raise InputError(f"{cause}; launch it on smaller ones", unit.name) from error
     memory = outcome.run.memory
     if outcome.is_complete and not sample:
         written = np.flatnonzero(memory.regions["was_written"][: len(allocations.buffers)]).tolist()
