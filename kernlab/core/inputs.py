@@ -29,6 +29,7 @@ _BINARY_SPAN, _MOST_NULS = 8192, 8
 _GZIP_MAGIC = b"\x1f\x8b"
 _NOT_SEARCHED = (".git", ".ipynb_checkpoints")  # They hold stale copies.
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
+_SURROGATE = re.compile(r"\\u[dD]")
 _LINE_END = re.compile(r"\r\r?\n|\r")  # Converting line ends twice leaves two CRs.
 
 
@@ -89,7 +90,10 @@ class Input:
         """Parse the file, or `text` in its place, as JSON."""
         text = self.text if text is None else text
         try:
-            return json.loads(text)
+            document = json.loads(text)
+            if _SURROGATE.search(text):  # JSON can spell half a character, which pandas' strings refuse.
+                document = json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
+            return document
         except json.JSONDecodeError as error:
             cut = not text[error.pos :].strip() or error.msg.startswith("Unterminated")
             cause = "is cut off inside a JSON record" if cut else f"is not valid JSON ({error.msg})"

@@ -162,3 +162,8 @@ def test_a_file_is_read_without_a_copy(tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 1.5 * size
     finally:
         tracemalloc.stop()
+
+
+def test_half_a_character_in_json_is_replaced_and_a_whole_one_kept():
+    text = r'{"\ud800": "a\udc00", "whole": "\ud83d\ude00"}'
+    assert Input.from_text(text).json() == {"?": "a?", "whole": "\U0001f600"}

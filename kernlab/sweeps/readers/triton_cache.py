@@ -33,7 +33,7 @@ def read(files: Iterable[Input], reading: Reading) -> Iterator[pd.DataFrame]:
             raise file.error("holds no results")
         rows += found
         problem |= dict.fromkeys(key)
-    frame = pd.DataFrame(rows, dtype=object)  # JSON can spell text that pandas' own strings refuse.
+    frame = pd.DataFrame(rows, dtype=object)
     reading.problem += problem
     yield pd.DataFrame({name: typed(column.array) for name, column in frame.items()})
 
