@@ -62,6 +62,7 @@ def regret(grid: Grid, baseline: str) -> pd.DataFrame:
     reason[(grid.candidates > 0) & ~grid.contested] = (
         "only one result was kept, so there is nothing to compare"
     )
+    reason[grid.wrong.get(baseline, [])] = "the baseline gave a wrong result"
     return grid.describe(
         grid.winner,
         baseline=grid.name_of(cells),

@@ -73,7 +73,7 @@ def regret(frame: pd.DataFrame, schema: Schema, baseline: str, full: bool) -> Re
     return Report(times(mean), "good" if worst < _CLOSE else "warn", headline, blocks)
 
 
-def cover(dispatch: Dispatch, schema: Schema, uncovered: int, full: bool) -> Report:
+def cover(dispatch: Dispatch, schema: Schema, uncovered: int, wrong: list[Note], full: bool) -> Report:
     served, mean, worst = _slowest_first(dispatch.table)
     if served.empty:
         return Report("NO RESULT", "muted", "No algorithm has a valid result")
@@ -86,7 +86,7 @@ def cover(dispatch: Dispatch, schema: Schema, uncovered: int, full: bool) -> Rep
         Column("size", "problems"),
         Column("max", "worst", times),
     ]
-    notes = _too_good(served, "the chosen result")
+    notes = [*wrong, *_too_good(served, "the chosen result")]
     if unsolved := len(dispatch.table) - len(served) - uncovered:
         notes.append(f"No algorithm has a valid result for {count(unsolved, 'problem')}.")
     if dispatch.optimal:
@@ -104,7 +104,8 @@ def cover(dispatch: Dispatch, schema: Schema, uncovered: int, full: bool) -> Rep
         headline = f"{shipping} runs only {len(served):,} of {len(served) + uncovered:,} problems"
         return Report("INCOMPLETE", "bad", headline, blocks)
     headline = schema.qualified(f"{shipping} {losses(mean, worst)}")
-    return Report(times(mean), "good" if worst < _CLOSE else "info", headline, blocks)
+    tone: Tone = "warn" if wrong else "good" if worst < _CLOSE else "info"
+    return Report(times(mean), tone, headline, blocks)
 
 
 def diff(

@@ -18,7 +18,7 @@ from kernlab.sweeps import analyses, answer_reports, diff
 from kernlab.sweeps.columns import Values, floats
 from kernlab.sweeps.grid import NONE, Grid, geomean, largest
 from kernlab.sweeps.schema import Schema
-from kernlab.sweeps.tables import write_csv
+from kernlab.sweeps.tables import write_csv, wrong_results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -179,7 +179,8 @@ class Cover(_Slowdowns):
 
     def _report(self, full: bool = False) -> Report:
         dispatch = analyses.Dispatch(self.frame, self.algorithms, self.optimal)
-        return answer_reports.cover(dispatch, self._schema, self.uncovered, full)
+        wrong = wrong_results(self._grid, self.algorithms, self._problems)
+        return answer_reports.cover(dispatch, self._schema, self.uncovered, wrong, full)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -142,6 +142,13 @@ class Grid:
         return self._flags[name]
 
     @cached_property
+    def wrong(self) -> dict[str, np.ndarray]:
+        """For each algorithm that gave a wrong result, the positions of the problems on which it did."""
+        rows = (self.frame["status"] == "incorrect").to_numpy()
+        problems = pd.Series(self.row_problem[rows]).groupby(self.row_algorithm[rows])
+        return {self.names[algorithm]: own.unique() for algorithm, own in problems}
+
+    @cached_property
     def default(self) -> str | None:
         """The library's default as a baseline: by name, if it is the same algorithm everywhere."""
         marked = np.unique(self.algorithm[self.flag("is_default")])

@@ -13,7 +13,15 @@ from kernlab.sweeps.columns import optional, spell, varies_within
 from kernlab.sweeps.grid import DEFAULT, Grid, geomean
 from kernlab.sweeps.readers.words import ROLES, is_condition, is_counter
 from kernlab.sweeps.schema import MEASURES, NEW_VALUES, STATUSES
-from kernlab.sweeps.tables import ROWS, losses, measure_columns, problem_table, standings_table
+from kernlab.sweeps.tables import (
+    ROWS,
+    losses,
+    measure_columns,
+    problem_table,
+    standings_table,
+    unsolved,
+    wrong_results,
+)
 
 _MOST_NOTES, _MOST_FAULTS = 8, 4
 
@@ -31,7 +39,7 @@ class Particulars:
 def summary(grid: Grid, particulars: Particulars, full: bool) -> Report:
     frame, best = grid.frame, analyses.best(grid)
     solved, notes = best[best["algorithm"].notna()], particulars.notes
-    remarks = [*_too_good(grid, solved), *_remarks(grid, best), *_repeats(grid, particulars.roles)]
+    remarks = [*_too_good(grid, solved), *_remarks(grid), *_repeats(grid, particulars.roles)]
     remarks += [*particulars.remarks, *notes[:_MOST_NOTES]]
     closing = [Notes(remarks, len(notes) - _MOST_NOTES, ".notes"), _roles(particulars.roles)]
     faults = _own_faults(grid)
@@ -135,16 +143,13 @@ def _too_good(grid: Grid, solved: pd.DataFrame) -> list[Note | str]:
     return [Note(message, "warn", "too good", grid.schema.labels(flagged, 1)[0], advice)]
 
 
-def _remarks(grid: Grid, best: pd.DataFrame) -> list[Note | str]:
-    frame, remarks = grid.frame, list[Note | str]()
+def _remarks(grid: Grid) -> list[Note | str]:
+    frame, everywhere = grid.frame, np.arange(len(grid.problems))
     wrong = frame["algorithm"][(frame["status"] == "incorrect") & optional(frame, "fingerprint").isna()]
-    if len(wrong):
-        names = join((shorten(name, 60) for name in wrong.unique()), 3)
-        remarks.append(
-            Note(f"{count(len(wrong), 'measurement')} gave a wrong result and cannot win: {names}.", "bad")
-        )
-    if 0 < (unsolved := int(best["algorithm"].isna().sum())) < len(best):
-        remarks.append(Note(f"No valid time for {count(unsolved, 'problem')}.", "warn"))
+    remarks: list[Note | str] = [
+        *wrong_results(grid, wrong.unique(), everywhere),
+        *unsolved(grid, everywhere),
+    ]
     if "fingerprint" in frame:
         versions = frame.groupby("algorithm", observed=True)["fingerprint"].nunique()
         if edited := list(versions.index[versions > 1]):

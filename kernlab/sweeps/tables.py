@@ -1,7 +1,7 @@
 """Tables for reports and for export."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +9,10 @@ import pandas as pd
 
 from kernlab.core.inputs import Input
 from kernlab.core.storage import write_output
-from kernlab.display.blocks import Column, Table
-from kernlab.display.text import short_paths, shorten, times
+from kernlab.display.blocks import Column, Note, Table
+from kernlab.display.text import count, join, short_paths, shorten, times
 from kernlab.sweeps.columns import as_text, spell
+from kernlab.sweeps.grid import NONE, Grid
 from kernlab.sweeps.names import short_names
 from kernlab.sweeps.schema import MEASURES, Schema
 
@@ -65,6 +66,20 @@ def standings_table(standings: pd.DataFrame, problems: int, limit: int) -> Table
         Column("worst", None, times),
     ]
     return Table(standings, columns, limit, ".algorithms()")
+
+
+def wrong_results(grid: Grid, names: Iterable[str], problems: np.ndarray) -> list[Note]:
+    """A warning if any of `names` is wrong on one of `problems`, which its wins elsewhere would hide."""
+    counts = {name: int(np.isin(grid.wrong[name], problems).sum()) for name in names if name in grid.wrong}
+    wrong = [f"{shorten(name, 60)} on {count(n, 'problem')}" for name, n in counts.items() if n]
+    return [Note(f"Wrong results, which cannot win: {join(wrong, 3)}.", "bad")] if wrong else []
+
+
+def unsolved(grid: Grid, problems: np.ndarray) -> list[Note]:
+    """A warning if some of `problems` have a winner and others have none."""
+    without = int((grid.winner[problems] == NONE).sum())
+    is_mixed = 0 < without < len(problems)
+    return [Note(f"No valid time for {count(without, 'problem')}.", "warn")] if is_mixed else []
 
 
 def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str], marks: Sequence[str]) -> Path:

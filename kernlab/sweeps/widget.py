@@ -20,7 +20,7 @@ from kernlab.sweeps.grid import Grid
 from kernlab.sweeps.names import short_names
 from kernlab.sweeps.plots import CHARTS, view_named
 from kernlab.sweeps.schema import MEASURES
-from kernlab.sweeps.tables import standings_table
+from kernlab.sweeps.tables import standings_table, unsolved, wrong_results
 
 ALL = "all"
 _MOST_OPTIONS = 200  # A browser is slow with longer lists. The search box reaches the rest.
@@ -129,11 +129,16 @@ class AlgorithmExplorer(Explorer):
         self.figure.show((view, id(scope)), build, lambda chart: chart.redraw(choice))
         names = choice.names(scope, _TABLE_ROWS)
         failed = [name for name in scope.failures if not chosen or name in chosen]
-        if self._tabled != (filters, names, failed):
+        if self._tabled != (filters, names, chosen):
             shown = scope.standings[scope.standings["algorithm"].isin(names)]
-            note = Note(f"No valid result here: {join(failed)}.", "warn") if failed else None
-            self.table.value = fragment(standings_table(shown, len(scope.index), len(names)), note)
-            self._tabled = filters, names, failed
+            problems = np.flatnonzero(self._filters.keep())
+            self.table.value = fragment(
+                *wrong_results(self._grid, [*names, *(chosen or self._grid.wrong)], problems),
+                standings_table(shown, len(scope.index), len(names)),
+                Note(f"No valid result here: {join(failed)}.", "warn") if failed else None,
+                *unsolved(self._grid, problems),
+            )
+            self._tabled = filters, names, chosen
 
     def _list(self, scope: Scope, found: list[str], new_scope: bool) -> None:
         """Offer what the filters and the search leave, and keep what was picked."""

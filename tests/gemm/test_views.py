@@ -49,7 +49,7 @@ def test_heatmap_is_scaled_to_each_problems_best(sweep, ax):
     sweep.plot("heatmap", algorithms=["small", "large"], ax=ax)
     shares = ax.collections[-1].get_array().filled(np.nan)
     np.testing.assert_allclose(shares, [[0.25, 0.25, np.nan], [1, 0.5, 0.5], [0.5, 1, 1]])
-    assert ax.lines[-1].get_xydata().tolist() == [[2.5, 0]]  # The cross where there is no result.
+    assert ax.lines[-1].get_xydata().tolist() == [[2.5, 0]]  # The dash where there is no result.
 
 
 def test_profile_counts_an_unsupported_problem_as_never_reached(sweep, ax):

@@ -149,3 +149,31 @@ def test_a_search_with_no_match_shows_nothing(grid):
     explorer.controls["search"].value = "zzz"
     assert not explorer.table.value and not explorer.controls["algorithms"].options
     assert "No algorithm" in explorer.figure.chart.texts[0].get_text()
+
+
+def test_a_fast_algorithm_that_is_wrong_elsewhere_is_never_shown_without_saying_so():
+    table = {"n": [1, 1, 2, 2, 4, 4], "impl": list("ababab"), "ms": [1, 2] * 3, "correct": [1, 1, 0, 1, 0, 0]}
+    sweep = kl.read_sweep(pd.DataFrame(table))
+    widget = sweep.explore()
+    for shown in (repr(sweep), repr(sweep.cover(2)), widget.table.value):
+        assert "a on 2 problems" in shown and "b on 1 problem" in shown
+    assert "No valid time for 1 problem" in widget.table.value
+    assert "2 problems cannot tell: the baseline gave a wrong result" in repr(sweep.regret("a"))
+    _, crosses, dashes = sweep.plot("heatmap", algorithms=["a", "b"], ax=Figure().add_subplot()).lines
+    assert (crosses.get_xydata().tolist(), len(dashes.get_xydata())) == ([[1.5, 0]], 0)
+
+    assert "Wrong" not in repr(sweep.cover(2).query("n == 1"))
+    widget.controls["n"].value = "1"
+    assert "Wrong" not in widget.table.value
+    widget.controls["n"].value = "4"
+    assert "a on 1 problem and b on 1 problem" in widget.table.value and not widget.error.value
+
+
+def test_each_column_of_a_heat_map_shows_every_value_of_its_problem():
+    devices = ["NVIDIA H100 80GB HBM3", "NVIDIA A100-SXM4-80GB"]
+    values = [devices, ["fp16", "bf16"], [64, 128], [512, 8192], ["a", "b"]]
+    rows = pd.MultiIndex.from_product(values, names=["gpu", "dtype", "head_dim", "seqlen", "impl"])
+    ax = kl.read_sweep(rows.to_frame(index=False).assign(ms=1.0)).plot("heatmap", ax=Figure().add_subplot())
+    labels = [each.get_text() for each in ax.get_xticklabels()]
+    assert ax.get_xlabel() == "device, dtype, head_dim, seqlen" and len(set(labels)) == 16
+    assert any("H100" in each and each.endswith(" bf16 128 8192") for each in labels)

@@ -134,6 +134,8 @@ class Choice:
 class Chart:
     """`marks` are the artists that change from one choice to the next."""
 
+    _label_below = 0.085  # In a widget, the x label's distance from the axes, as a share of their height.
+
     @staticmethod
     def box(names: float) -> tuple[float, float, float, float]:
         """The axes' left, bottom, right and top in a widget, if names take this share of its width."""
@@ -147,7 +149,7 @@ class Chart:
         if self.lacking:
             say_empty(ax, self.lacking)
         elif live:
-            pin_labels(ax)
+            pin_labels(ax, self._label_below)
 
     def _set_up(self) -> str | None:
         """Draw the axes, or say what the sweep lacks for this view."""

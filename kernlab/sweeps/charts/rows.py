@@ -12,10 +12,12 @@ from kernlab.display.axes import FONT_SIZE, label, plain
 from kernlab.display.text import percent, show, times
 from kernlab.display.theme import BLUE, GREEN, INK, ORANGE, RED
 from kernlab.sweeps.charts.base import MOST_ROWS, SMALL, Chart, Choice, fitted, thinned
+from kernlab.sweeps.columns import spell
 from kernlab.sweeps.grid import NONE
 from kernlab.sweeps.names import short_names
 
 _MOST_COLUMNS = 64  # As many as can each have a label.
+_LABEL_CHARACTERS = 26
 _MOST_BARS, _MOST_FAILURES = 10, 4
 _FAILURES = ("incorrect", "failed", "unsupported", "ok")  # Statuses, the gravest first.
 # One hue, whose strength changes most near the best, where the choice is made.
@@ -49,6 +51,8 @@ class _Rows(Chart):
 class Heatmap(_Rows):
     """Each algorithm's speed as a share of each problem's best. Of many problems, an even sample."""
 
+    _label_below = 0.69
+
     @staticmethod
     def box(names: float) -> tuple[float, float, float, float]:
         return names + 0.02, 0.4, 0.92, 0.92
@@ -57,7 +61,8 @@ class Heatmap(_Rows):
         ax, problems = self.ax, len(self.scope.index)
         self._frame()
         self._shown = thinned(np.arange(problems), _MOST_COLUMNS)
-        words = [plain(text) for text in short_names([self.scope.labels[at] for at in self._shown], 26)]
+        labels, key = self._labels()
+        words = [plain(text) for text in short_names(labels, _LABEL_CHARACTERS)]
         slant = 40 if len(words) <= _MOST_COLUMNS // 3 else 90
         size = SMALL if len(words) <= _MOST_COLUMNS // 2 else SMALL - 1.5
         middles = np.arange(len(words)) + 0.5
@@ -74,8 +79,22 @@ class Heatmap(_Rows):
         for share in (0, 0.5, 0.8, 1):
             self._text(1.05, share, percent(share))
         sample = "" if len(words) == problems else f", {len(words)} of {problems:,} problems"
-        label(ax, f"Speed as a share of the best{sample} (dot: winner; cross: no result)")
+        label(ax, f"Speed as a share of the best{sample} (• winner, × wrong, – no result)", plain(key, 90))
         return None
+
+    def _labels(self) -> tuple[list[str], str]:
+        """The problems in words. If those are too long, their values alone, and the columns' names once."""
+        scope = self.scope
+        labels = [scope.labels[at] for at in self._shown]
+        columns = scope.schema.table_columns(scope.problems, len(scope.index))
+        if len(columns) < 2 or max(map(len, labels)) <= _LABEL_CHARACTERS:
+            return labels, ""
+        texts = [[spell(values[at]) or "–" for at in self._shown] for values in columns.values()]
+        widths = [max(map(len, each)) for each in texts]
+        longest = widths.index(max(widths))  # It gives way to the others, as a device's name can.
+        room = _LABEL_CHARACTERS - (sum(widths) - widths[longest] + len(widths) - 1)
+        texts[longest] = short_names(texts[longest], max(room, _LABEL_CHARACTERS // 3))
+        return [" ".join(words) for words in zip(*texts, strict=True)], ", ".join(columns)
 
     def _marks(self, choice: Choice) -> list[Artist]:
         names = choice.names(self.scope, MOST_ROWS - 1 if choice.baseline else MOST_ROWS, failures=True)
@@ -86,7 +105,10 @@ class Heatmap(_Rows):
             edges, np.arange(len(names) + 1) - 0.5, shares, cmap=_HEAT, norm=Normalize(0, 1)
         )
         marks: list[Artist] = [mesh]
-        for where, marker, colour in ((shares == 1, "o", "white"), (np.isnan(shares), "x", ORANGE)):
+        problems = self.scope.index[self._shown]
+        wrong = np.array([np.isin(problems, self.scope.grid.wrong.get(name, [])) for name in names])
+        signs = (shares == 1, "o", "white"), (wrong, "x", RED), (np.isnan(shares) & ~wrong, "_", ORANGE)
+        for where, marker, colour in signs:
             rows, columns = np.nonzero(where)
             points = Line2D(columns + 0.5, rows, ls="none", marker=marker, color=colour, ms=4, mew=1)
             marks.append(self.ax.add_artist(points))
