@@ -10,9 +10,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from kernlab.core.errors import InputError
-from kernlab.display.text import printable
+from kernlab.display.text import count, printable
 
 if TYPE_CHECKING:  # Imported late, so that --help needs neither pandas nor Numba.
+    from kernlab.display.blocks import Report
     from kernlab.ptx.diff.result import PtxDiff
     from kernlab.ptx.result import PtxReport
 
@@ -169,8 +170,8 @@ def _run(options: argparse.Namespace) -> int:
     finally:
         for remark in dict.fromkeys(gate.remarks):
             _complain(remark)
-    if not gate.errors or len(result.frame) or options.json:
-        _write(_render(result, options))
+    if not gate.errors or len(result.frame) or options.json or options.markdown:
+        _write(_render(result, options, gate.errors))
     for error in gate.errors:
         _complain(error)
     if gate.errors:
@@ -191,7 +192,7 @@ def _is_denied(result: "PtxReport | PtxDiff", denied: set[str]) -> bool:
     return bool((findings["severity"].isin(levels) | findings["code"].isin(map(str.upper, denied))).any())
 
 
-def _render(result: "PtxReport | PtxDiff", options: argparse.Namespace) -> str:
+def _render(result: "PtxReport | PtxDiff", options: argparse.Namespace, errors: list[InputError]) -> str:
     from kernlab.cli.ptx_json import diff_json, report_json
     from kernlab.ptx.diff.result import PtxDiff
 
@@ -200,10 +201,21 @@ def _render(result: "PtxReport | PtxDiff", options: argparse.Namespace) -> str:
     rows = _PULL_REQUEST_ROWS if options.markdown else sys.maxsize
     shown = result._summary(rows, options.all) if isinstance(result, PtxDiff) else result._summary(rows)
     if options.markdown:
-        return shown.markdown().rstrip()
+        return _led_by(errors, shown).markdown().rstrip()
     if options.no_color or os.environ.get("NO_COLOR") or not sys.stdout.isatty():
         return shown.text()
     return re.sub(rf"(?<=^- PTX\d{{3}} )({'|'.join(_COLOURS)})", _coloured, shown.text(), flags=re.MULTILINE)
+
+
+def _led_by(errors: list[InputError], report: "Report") -> "Report":
+    """A comment is read without the log, and must not say "unchanged" of a build that does not compile."""
+    from kernlab.display.blocks import Note, Notes, Report
+
+    if not errors:
+        return report
+    notes = [Note(str(error).partition("\n")[0], "bad") for error in errors[:_PULL_REQUEST_ROWS]]
+    headline = f"The check is incomplete, with {count(len(errors), 'error')}. {report.headline}"
+    return Report("error", "bad", headline, [Notes(notes, len(errors) - len(notes)), *report.blocks])
 
 
 def _coloured(severity: re.Match[str]) -> str:

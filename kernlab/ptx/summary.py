@@ -73,8 +73,10 @@ def place(finding: Row, files: Mapping[str, str], with_kernel: bool = False) -> 
     file = shorten(files[finding["file"]], FILE_WIDTH) if len(files) > 1 else ""
     if is_missing(finding["line"]):
         where = file
-    else:
-        where = f"{file}:{finding['line']}" if file else f"PTX line {finding['line']}"
+    elif file.endswith(".ptx"):
+        where = f"{file}:{finding['line']}"
+    else:  # The line is not one of a .cu file, but of the PTX that it gave.
+        where = f"PTX line {finding['line']}" + (f" of {file}" if file else "")
     if not is_missing(finding["source_line"]):
         where = f"{source_place(finding['source_file'], finding['source_line'])} ({where})"
     name = short_name(finding["demangled"]) if with_kernel else ""
@@ -128,7 +130,7 @@ def kernels_report(
     columns += [
         *(Column(name, right=True) for name in ("registers", "shared", "local", "spills", "threads")),
         Column("occupancy", format=percent, gauge=True),
-        Column("limiter", "limited by"),
+        Column("limiter", "limited by", wraps=True),
         Column("instructions", "instr.", right=True),
         PER_LOAD,
         Column("findings", tone=lambda row: SEVERITY_TONES.get(row["severity"]), wraps=True),

@@ -196,3 +196,13 @@ def test_an_unreadable_log_hides_no_input(run):
     for diff in ([], ["--baseline", BASICS, "--all"]):
         status, output, errors = run(BASICS, "--ptxas-report", "no-such-log", *diff)
         assert (status, "private_histogram" in output, "no-such-log" in errors) == (2, True, True)
+
+
+@pytest.mark.parametrize("broken", ["a", "abc"])
+def test_a_comment_leads_with_the_files_that_were_not_checked(run, builds, broken):
+    old, new = builds
+    for name in broken:
+        (new / f"{name}.ptx").write_text(module(kernel())[:-3])
+    status, output, _ = run(new, "--baseline", old, "--markdown")
+    assert status == 2 and output.startswith(f"**error:** The check is incomplete, with {len(broken)} error")
+    assert all(f"{name}.ptx" in output for name in broken) and "cut off" in output

@@ -178,3 +178,11 @@ def test_source_text_comes_only_from_code_below_a_chosen_folder(tmp_path, monkey
     except OSError:
         pytest.skip("this user cannot make links")
     assert not is_quoted("link.cu")
+
+
+def test_a_line_of_ptx_is_never_given_as_one_of_a_cuda_file(tmp_path):
+    pytest.importorskip("cuda.bindings")
+    for name in "ab":
+        (tmp_path / f"{name}.cu").write_text(f"__global__ void {name}(float *x) {{ *x *= 0.1; }}")
+    report = kl.read_ptx(tmp_path, arch="sm_89", ptxas=False)
+    assert f"a at a.cu:1 (PTX line {report.findings['line'].iloc[0]} of a.cu)" in repr(report)
