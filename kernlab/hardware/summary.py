@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kernlab.display.blocks import Note, Notes, Report
-from kernlab.display.text import count, percent
+from kernlab.display.text import count, join, percent
 from kernlab.display.theme import Tone
 from kernlab.hardware.launch import Launch, advice, headroom
 
@@ -14,6 +14,7 @@ _HIGH, _LOW = 0.75, 0.25  # Rules of thumb, which only colour the badge.
 def launch_report(launch: Launch, caveats: Sequence[str] = ()) -> Report:
     """What limits a launch, and what to change."""
     notes: list[Note | str] = [Note(sentence, "info") for sentence in advice(launch)]
+    caveats = [*_without_a_control(launch), *caveats]
     if launch.refusal:
         return Report("0%", "bad", f"Cannot launch: {launch.refusal}", [Notes([*notes, *caveats])])
     if room := headroom(launch):
@@ -22,6 +23,13 @@ def launch_report(launch: Launch, caveats: Sequence[str] = ()) -> Report:
     limit = "The SM is full" if share == 1 else f"Limited by {_RESOURCES.get(launch.limiter, launch.limiter)}"
     resident = f"{count(int(launch.blocks()), 'block')} per SM, {round(share * capacity)} of {capacity} warps"
     return Report(percent(share), _tone(share), f"{limit}: {resident}", [Notes([*notes, *caveats])])
+
+
+def _without_a_control(launch: Launch) -> list[str]:
+    """What the figures also rest on, where it is not the usual."""
+    given = [f"a carveout of {launch.carveout}%"] if launch.carveout != Launch.carveout else []
+    given += [count(launch.barriers, "barrier")] if launch.barriers > Launch.barriers else []
+    return [f"This is with {join(given)}."] if given else []
 
 
 def _tone(share: float) -> Tone:

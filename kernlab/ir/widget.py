@@ -86,7 +86,7 @@ class IrExplorer(Explorer):
         key.append(
             Note(f"{count(len(sources), 'line')} that line {op.line} depends on", "info", label="blue")
         )
-        key.append(Note(f"{count(len(users), 'line')} that use it", "good", label="green"))
+        key.append(Note(f"{count(len(users), 'line')} using it", "good", label="green"))
         self.code.value = fragment(Notes(key), annotated.excerpt(ops, ops.index(op), _LINES, None, tones))
         self.figure.show("trace", _chart, lambda chart: chart.update(traced))
 

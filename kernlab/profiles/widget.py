@@ -71,7 +71,7 @@ def _describe(configuration: Row) -> str:
     time = time_in_launches(configuration)
     if is_missing(configuration["grid"]) or is_missing(configuration["block"]):
         return time
-    return f"{sides(configuration['grid'])} of {sides(configuration['block'])}: {time}"
+    return f"grid {sides(configuration['grid'])}, block {sides(configuration['block'])}: {time}"
 
 
 def _preset(configuration: Row) -> LaunchPreset | None:

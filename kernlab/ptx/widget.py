@@ -127,8 +127,12 @@ class KernelExplorer(Explorer):
         if is_new := self._opened != picked:
             self._open(picked)
             self._opened = picked
-        if self._goal_shown != self._goal.value:
-            self._goal_shown, self._position.value = self._goal.value, self._goals[self._goal.value]
+        if (goal := self._goal.value) is not None:
+            if goal != self._goal_shown:
+                self._position.value = self._goals[goal]
+            elif self._position.value != self._goals[goal]:
+                self._goal.value = None  # The cursor has left it, and picking it again must go back.
+        self._goal_shown = self._goal.value
         at, code = self._position.value, self._code
         self.listing.value = fragment(
             Notes([_NO_PTX]) if code is None else code.listing(at, _LISTED, self._findings)

@@ -70,7 +70,8 @@ def standings_table(standings: pd.DataFrame, problems: int, limit: int) -> Table
 
 def wrong_results(grid: Grid, names: Iterable[str], problems: np.ndarray) -> list[Note]:
     """A warning if any of `names` is wrong on one of `problems`, which its wins elsewhere would hide."""
-    counts = {name: int(np.isin(grid.wrong[name], problems).sum()) for name in names if name in grid.wrong}
+    is_asked = np.isin(np.arange(len(grid.problems)), problems)
+    counts = {name: int(is_asked[grid.wrong[name]].sum()) for name in names if name in grid.wrong}
     wrong = [f"{shorten(name, 60)} on {count(n, 'problem')}" for name, n in counts.items() if n]
     return [Note(f"Wrong results, which cannot win: {join(wrong, 3)}.", "bad")] if wrong else []
 

@@ -67,7 +67,7 @@ class RunsView(Explorer):
         verdict = "within the tolerance" if comparison.passed else "wrong"
         tone = "muted" if comparison.passed else TONE_OF[FAIL]
         note = Note(f"the errors below are those of {what}, which is {verdict}.", tone, place=picker.value)
-        self.caption.value = fragment(note, *(Note(each, "warn") for each in comparison.diagnosis))
+        self.caption.value = fragment(note)
         if comparison is not self.errors.comparison:
             self.errors.show(comparison)
 

@@ -83,9 +83,14 @@ def _lead(frame: pd.DataFrame, pressing: pd.DataFrame) -> tuple[str, Tone, str]:
     else:
         problem = f"its verdict is {first['verdict']}"
     share = "" if is_missing(first["time_share"]) else f" ({_share(first)})"
-    sentences = [f"Start with {first['label']}{share}: {problem.rstrip('.')}."]
-    if others := list(frame.loc[is_wrong & (frame.index != first["row"]), "label"]):
-        sentences.append(f"{'Also failing' if first['verdict'] in _WRONG else 'Failing'}: {join(others, 3)}.")
+    start = f"with {first['label']}{share}: {problem.rstrip('.')}."
+    others = list(frame.loc[is_wrong & (frame.index != first["row"]), "label"])
+    if not others:
+        sentences = [f"Start {start}"]
+    elif first["verdict"] in _WRONG:
+        sentences = [f"Start {start}", f"Also failing: {join(others, 3)}."]
+    else:  # The name after a FAIL badge must be that of a kernel that fails.
+        sentences = [f"{join(others, 3)} did not pass.", f"For speed, start {start}"]
     if first["row"] != top["row"]:
         sentences.append(_largest(top))
     if is_wrong.any():

@@ -71,3 +71,9 @@ def test_limits_come_from_the_table_alone():
     blocks = Launch(roomy).blocks(shared_bytes=np.array([250, 500, 900]) * 1024)
     assert blocks.tolist() == [2, 1, 0]
     assert Launch(roomy, barriers=100).blocks() == 2
+
+
+def test_what_has_no_control_is_still_shown():
+    assert "carveout" not in kl.explore_occupancy("A100").summary.value
+    shown = kl.explore_occupancy("A100", carveout=10, barriers=4).summary.value
+    assert "This is with a carveout of 10% and 4 barriers." in shown

@@ -67,7 +67,9 @@ def test_the_explorer_follows_its_controls(before):
     assert "▲ PTX001" in explorer.listing.value
     explorer.controls["instruction"].value = 0
     assert "lines above" not in explorer.listing.value
-    assert explorer.figure.value != picture
+    assert explorer.figure.value != picture and explorer.controls["go_to"].value is None
+    explorer.controls["go_to"].value = 1
+    assert "▲ PTX001" in explorer.listing.value and explorer.controls["instruction"].value > 0
     assert not explorer.error.value
 
 

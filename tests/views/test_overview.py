@@ -52,7 +52,8 @@ def test_the_estimate_stands_beside_the_measurement(profile):
 def test_a_fault_or_a_failed_check_is_never_buried(code, profile):
     wrong = kl.verify(np.abs, (np.arange(-9.0, 9),), candidate=np.negative, name="scale", timing=False)
     table = kl.overview(code, profile, wrong)
-    assert table.frame["verdict"][2] == "FAIL" and "Failing: scale" in repr(table).splitlines()[0]
+    assert table.frame["verdict"][2] == "FAIL"
+    assert repr(table).startswith("FAIL: scale did not pass. For speed, start with transpose")
     assert "RUN001" in repr(kl.overview(code, emulated(70))).splitlines()[0]
 
 

@@ -162,7 +162,7 @@ def finding_blocks(found: Sequence[Recurring], limit: int, with_kernel: bool) ->
             sides += [each for each in (finding.instruction, finding.other) if each is not None]
         blocks.append(_Quoted(Notes(notes), Code(launch).quote(sides)))
     if len(found) > limit:
-        blocks.append(Notes([f"{len(found) - limit:,} more are in .findings."]))
+        blocks.append(Notes([f".findings has {len(found) - limit:,} more."]))
     return blocks
 
 

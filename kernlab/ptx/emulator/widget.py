@@ -59,16 +59,9 @@ class EmulationExplorer(Explorer):
             *summary.verdict([launch], found), summary.headline([launch], found), blocks
         ).html()
         self._access.options = [(_access_option(launch, each), at) for at, each in enumerate(self._accesses)]
-        self._access.value = 0 if self._accesses else None
-        # Of accesses that are equally good, the one with the worst finding says most.
-        origins = launch.record.program.origins
-        blamed = found[0].finding.instruction if found else launch.work[0].instruction.index
-        for at, each in enumerate(self._accesses):
-            index = each.instruction.index
-            if found and (index == blamed or (origins[index] and origins[index] == origins[blamed])):
-                self._access.value = at
-                break
-        self._blamed = blamed
+        self._blamed = found[0].finding.instruction if found else launch.work[0].instruction.index
+        first = _nearest(launch, self._accesses, self._blamed) if found else 0
+        self._access.value = first if self._accesses else None
 
     def _update(self) -> None:
         launch = self._launches[self._launch.value]
@@ -100,6 +93,19 @@ class EmulationExplorer(Explorer):
             return Lanes(prepare(figure.add_subplot()), is_shared)
 
         self.figure.show(is_shared, build, lambda chart: chart.show(launch, access))
+
+
+def _nearest(launch: Analysis, offered: Sequence[Access], blamed: int) -> int:
+    """Which access is the blamed instruction; or else a copy that unrolling made; or else on its line."""
+    origins = launch.record.program.origins
+    own = {(each.space, each.writes) for each in launch.record.accesses if each.instruction.index == blamed}
+
+    def closeness(at: int) -> tuple[bool, bool, bool]:
+        access, index = offered[at], offered[at].instruction.index
+        is_on_line = bool(origins[index]) and origins[index] == origins[blamed]
+        return index == blamed, is_on_line, is_on_line and (access.space, access.writes) in own
+
+    return max(range(len(offered)), key=closeness, default=0)
 
 
 def _launch_option(launch: Analysis) -> str:

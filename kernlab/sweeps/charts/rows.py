@@ -17,7 +17,7 @@ from kernlab.sweeps.grid import NONE
 from kernlab.sweeps.names import short_names
 
 _MOST_COLUMNS = 64  # As many as can each have a label.
-_LABEL_CHARACTERS = 26
+_LABEL_CHARACTERS, _ABOVE_A_KEY = 26, 22  # What fits below the heat map, without and with an x label.
 _MOST_BARS, _MOST_FAILURES = 10, 4
 _FAILURES = ("incorrect", "failed", "unsupported", "ok")  # Statuses, the gravest first.
 # One hue, whose strength changes most near the best, where the choice is made.
@@ -62,9 +62,9 @@ class Heatmap(_Rows):
         self._frame()
         self._shown = thinned(np.arange(problems), _MOST_COLUMNS)
         labels, key = self._labels()
-        words = [plain(text) for text in short_names(labels, _LABEL_CHARACTERS)]
+        words = [plain(text) for text in short_names(labels, _ABOVE_A_KEY if key else _LABEL_CHARACTERS)]
         slant = 40 if len(words) <= _MOST_COLUMNS // 3 else 90
-        size = SMALL if len(words) <= _MOST_COLUMNS // 2 else SMALL - 1.5
+        size = SMALL - 1.5 if len(words) > _MOST_COLUMNS // 2 or (key and slant == 90) else SMALL
         middles = np.arange(len(words)) + 0.5
         ax.set_xticks(
             middles, words, size=size, rotation=slant, ha="right", va="center", rotation_mode="anchor"
@@ -92,8 +92,8 @@ class Heatmap(_Rows):
         texts = [[spell(values[at]) or "–" for at in self._shown] for values in columns.values()]
         widths = [max(map(len, each)) for each in texts]
         longest = widths.index(max(widths))  # It gives way to the others, as a device's name can.
-        room = _LABEL_CHARACTERS - (sum(widths) - widths[longest] + len(widths) - 1)
-        texts[longest] = short_names(texts[longest], max(room, _LABEL_CHARACTERS // 3))
+        room = _ABOVE_A_KEY - (sum(widths) - widths[longest] + len(widths) - 1)
+        texts[longest] = short_names(texts[longest], max(room, _ABOVE_A_KEY // 3))
         return [" ".join(words) for words in zip(*texts, strict=True)], ", ".join(columns)
 
     def _marks(self, choice: Choice) -> list[Artist]:

@@ -177,3 +177,9 @@ def test_the_explorer_finds_source_below_a_root():
     run = transposed("synced", source=PTX.read_text(encoding="utf-8"))
     assert "__syncthreads" not in run.explore().listing.value
     assert "__syncthreads" in run.explore(source_root=PTX.parent).listing.value
+
+
+def test_the_explorer_opens_on_the_access_at_fault_and_not_on_another_of_its_line():
+    x, short = np.zeros(64 * 64, "f4"), np.zeros(64 * 64 - 1, "f4")
+    run = kl.emulate(PTX, "synced", grid=(2, 2), block=(32, 8), args=(64, x, short))
+    assert "global store" in run.explore().controls["access"].label
