@@ -17,6 +17,7 @@ from kernlab.display.blocks import Report
 from kernlab.sweeps import analyses, answer_reports, diff
 from kernlab.sweeps.columns import Values, floats
 from kernlab.sweeps.grid import NONE, Grid, geomean, largest
+from kernlab.sweeps.names import short_names
 from kernlab.sweeps.schema import Schema
 from kernlab.sweeps.tables import write_csv, wrong_results
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from kernlab.display.live import Explorer
+
+_BAR_LABEL_CHARACTERS = 34
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,10 +76,10 @@ class Answer(Result):
         from kernlab.sweeps.charts.bars import draw_ratios
 
         column, title = self._plotted
-        return draw_ratios(ax, self._bar_labels(), floats(self.frame[column]), title)
+        return draw_ratios(ax, *self._bar_labels(), floats(self.frame[column]), title)
 
-    def _bar_labels(self) -> list[str]:
-        return self._schema.labels(self.frame)
+    def _bar_labels(self) -> tuple[list[str], str]:
+        return self._schema.brief_labels(self.frame, _BAR_LABEL_CHARACTERS)
 
     def explore(self) -> "Explorer":
         """The plot and the report, with a filter for each column of the problem."""
@@ -237,11 +240,14 @@ class SweepDiff(Answer):
         """
         return diff.by_name(self._changes.pairs, self.threshold)
 
-    def _bar_labels(self) -> list[str]:
-        labels = super()._bar_labels()
+    def _bar_labels(self) -> tuple[list[str], str]:
         if not self._by_algorithm:
-            return labels
-        return [f"{name}, {label}" for name, label in zip(self.frame["algorithm"], labels, strict=True)]
+            return super()._bar_labels()
+        labels, key = self._schema.brief_labels(self.frame, _BAR_LABEL_CHARACTERS * 2 // 3)
+        names = self.frame["algorithm"].tolist()
+        if key:
+            names = short_names(names, _BAR_LABEL_CHARACTERS // 2)
+        return [f"{name}, {label}" for name, label in zip(names, labels, strict=True)], key
 
     def _report(self, full: bool = False) -> Report:
         return answer_reports.diff(self.frame, self._changes, self.algorithms, self.threshold, full)

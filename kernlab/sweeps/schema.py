@@ -19,6 +19,7 @@ from kernlab.sweeps.columns import (
     ranks,
     spell,
 )
+from kernlab.sweeps.names import short_names
 
 STATUSES = ("ok", "incorrect", "failed", "unsupported")
 # The columns that measure speed, with their units. A `rate` is any other figure of which more is better.
@@ -88,6 +89,18 @@ class Schema:
             return ["the problem"] * len(head)
         rows = zip(*(map(spell, head[name]) for name in names), strict=True)
         return [" ".join(f"{k}={v}" for k, v in zip(names, row, strict=True) if v) or "–" for row in rows]
+
+    def brief_labels(self, problems: pd.DataFrame, width: int) -> tuple[list[str], str]:
+        """`labels`, if they fit in `width`. Or else the values alone, and a key that names their columns."""
+        labels, columns = self.labels(problems), self.table_columns(problems, len(problems))
+        if len(columns) < 2 or max(map(len, labels), default=0) <= width:
+            return labels, ""
+        texts = [[spell(value) or "–" for value in values] for values in columns.values()]
+        widths = [max(map(len, each)) for each in texts]
+        longest = widths.index(max(widths))  # It gives way to the others, as a device's name can.
+        room = width - (sum(widths) - widths[longest] + len(widths) - 1)
+        texts[longest] = short_names(texts[longest], max(room, width // 3))
+        return [" ".join(words) for words in zip(*texts, strict=True)], ", ".join(columns)
 
     def table_columns(self, problems: pd.DataFrame, limit: int) -> dict[str, Values | list[str]]:
         """The first `limit` problems as a report's table shows them, by heading."""

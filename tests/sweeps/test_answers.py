@@ -169,11 +169,16 @@ def test_a_fast_algorithm_that_is_wrong_elsewhere_is_never_shown_without_saying_
     assert "a on 1 problem and b on 1 problem" in widget.table.value and not widget.error.value
 
 
-def test_each_column_of_a_heat_map_shows_every_value_of_its_problem():
+def test_a_long_label_keeps_every_value_of_its_problem():
     devices = ["NVIDIA H100 80GB HBM3", "NVIDIA A100-SXM4-80GB"]
     values = [devices, ["fp16", "bf16"], [64, 128], [512, 8192], ["a", "b"]]
     rows = pd.MultiIndex.from_product(values, names=["gpu", "dtype", "head_dim", "seqlen", "impl"])
-    ax = kl.read_sweep(rows.to_frame(index=False).assign(ms=1.0)).plot("heatmap", ax=Figure().add_subplot())
-    labels = [each.get_text() for each in ax.get_xticklabels()]
-    assert ax.get_xlabel() == "device, dtype, head_dim, seqlen" and len(set(labels)) == 16
-    assert any("H100" in each and each.endswith(" bf16 128 8192") for each in labels)
+    sweep = kl.read_sweep(rows.to_frame(index=False).assign(ms=1.0))
+    heat, bars = (
+        sweep.plot("heatmap", ax=Figure().add_subplot()),
+        sweep.cover(1).plot(ax=Figure().add_subplot()),
+    )
+    for axis in (heat.xaxis, bars.yaxis):
+        labels = [each.get_text() for each in axis.get_ticklabels()]
+        assert axis.get_label_text() == "device, dtype, head_dim, seqlen" and len(set(labels)) == 16
+        assert any("H100" in each and each.endswith(" bf16 128 8192") for each in labels)

@@ -13,9 +13,11 @@ from kernlab.display.theme import BLUE, INK
 _MOST_BARS = 16
 
 
-def draw_ratios(ax: Axes | None, labels: Sequence[str], ratios: np.ndarray, title: str) -> Axes:
-    """Bars that start at 1×. Of many, those furthest from it."""
-    return _draw(ax, labels, ratios, title, times, 1.0, -np.abs(np.log(ratios)), "furthest from 1×")
+def draw_ratios(ax: Axes | None, labels: Sequence[str], key: str, ratios: np.ndarray, title: str) -> Axes:
+    """Bars that start at 1×. Of many, those furthest from it. `key` says what the labels hold."""
+    ax = _draw(ax, labels, ratios, title, times, 1.0, -np.abs(np.log(ratios)), "furthest from 1×")
+    ax.set_ylabel(plain(key, 50))
+    return ax
 
 
 def draw_lowest(
@@ -39,7 +41,7 @@ def _draw(
     if not len(known):
         return say_empty(ax, f"{title}: not known for any problem")
     if len(known) > _MOST_BARS:
-        title += f": of {len(known):,} problems, the {_MOST_BARS} {kept}"
+        title += f": of {len(known):,}, the {_MOST_BARS} {kept}"
     shown = known[np.argsort(priority[known], kind="stable")[:_MOST_BARS]]
     is_rising = values[shown[0]] < values[shown].max()  # The one that stands out most goes on top.
     shown = shown[np.argsort(values[shown] if is_rising else -values[shown], kind="stable")]

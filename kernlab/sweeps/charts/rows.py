@@ -12,7 +12,6 @@ from kernlab.display.axes import FONT_SIZE, label, plain
 from kernlab.display.text import percent, show, times
 from kernlab.display.theme import BLUE, GREEN, INK, ORANGE, RED
 from kernlab.sweeps.charts.base import MOST_ROWS, SMALL, Chart, Choice, fitted, thinned
-from kernlab.sweeps.columns import spell
 from kernlab.sweeps.grid import NONE
 from kernlab.sweeps.names import short_names
 
@@ -61,7 +60,8 @@ class Heatmap(_Rows):
         ax, problems = self.ax, len(self.scope.index)
         self._frame()
         self._shown = thinned(np.arange(problems), _MOST_COLUMNS)
-        labels, key = self._labels()
+        labels, key = self.scope.schema.brief_labels(self.scope.problems, _ABOVE_A_KEY)
+        labels = [labels[at] for at in self._shown]
         words = [plain(text) for text in short_names(labels, _ABOVE_A_KEY if key else _LABEL_CHARACTERS)]
         slant = 40 if len(words) <= _MOST_COLUMNS // 3 else 90
         size = SMALL - 1.5 if len(words) > _MOST_COLUMNS // 2 or (key and slant == 90) else SMALL
@@ -81,20 +81,6 @@ class Heatmap(_Rows):
         sample = "" if len(words) == problems else f", {len(words)} of {problems:,} problems"
         label(ax, f"Speed as a share of the best{sample} (• winner, × wrong, – no result)", plain(key, 90))
         return None
-
-    def _labels(self) -> tuple[list[str], str]:
-        """The problems in words. If those are too long, their values alone, and the columns' names once."""
-        scope = self.scope
-        labels = [scope.labels[at] for at in self._shown]
-        columns = scope.schema.table_columns(scope.problems, len(scope.index))
-        if len(columns) < 2 or max(map(len, labels)) <= _LABEL_CHARACTERS:
-            return labels, ""
-        texts = [[spell(values[at]) or "–" for at in self._shown] for values in columns.values()]
-        widths = [max(map(len, each)) for each in texts]
-        longest = widths.index(max(widths))  # It gives way to the others, as a device's name can.
-        room = _ABOVE_A_KEY - (sum(widths) - widths[longest] + len(widths) - 1)
-        texts[longest] = short_names(texts[longest], max(room, _ABOVE_A_KEY // 3))
-        return [" ".join(words) for words in zip(*texts, strict=True)], ", ".join(columns)
 
     def _marks(self, choice: Choice) -> list[Artist]:
         names = choice.names(self.scope, MOST_ROWS - 1 if choice.baseline else MOST_ROWS, failures=True)
