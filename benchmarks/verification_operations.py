@@ -123,6 +123,10 @@ def masked_mean(x, mask):
     return (x * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
 
+def top_weights(logits):
+    return logits.topk(4).values.softmax(-1)
+
+
 FITTED = {
     "addmm": Operation(
         lambda randn: (randn(24, 40), randn(40, 56), randn(24, 56), 1.0, 0.0),
@@ -267,5 +271,21 @@ FITTED = {
             )
         },
         {"no mean": wide(lambda x, w, b: F.rms_norm(x, (1,), w, 1e-5) + b)},
+    ),
+    "router": Operation(
+        lambda randn: (randn(40, 16),),
+        top_weights,
+        {
+            "renormalised": wide(
+                lambda x: F.normalize(x.sort(stable=True).values.flip(-1).softmax(-1)[:, :4], 1)
+            )
+        },
+        {"not renormalised": wide(lambda x: x.softmax(-1).topk(4).values)},
+    ),
+    "Hardswish": Operation(
+        lambda randn: (randn(30, 64) * 0.5,),
+        F.hardswish,
+        {"step by step": lambda x: x * (x + 3).clamp(0, 6) / 6},
+        {"without its clamp": lambda x: x * (x + 3) / 6},
     ),
 }

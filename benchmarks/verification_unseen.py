@@ -67,8 +67,8 @@ def cosine(a, b):
     return (a * b).sum(-1) * (a.square().sum(-1) * b.square().sum(-1)).rsqrt()
 
 
-def top_weights(logits):
-    return logits.topk(4).values.softmax(-1)
+def pooled(x, stop=None):
+    return x.unflatten(-1, (-1, 4))[..., :stop].sum(-1) / (stop or 4)
 
 
 OPERATIONS = {
@@ -144,15 +144,11 @@ OPERATIONS = {
         },
         {"a scaled SiLU": wide(lambda x: x * torch.sigmoid(1.33 * x + math.log(1.5)))},
     ),
-    "router": Operation(
-        lambda randn: (randn(40, 16),),
-        top_weights,
-        {
-            "renormalised": wide(
-                lambda x: F.normalize(x.sort(stable=True).values.flip(-1).softmax(-1)[:, :4], 1)
-            )
-        },
-        {"not renormalised": wide(lambda x: x.softmax(-1).topk(4).values)},
+    "average pooling": Operation(
+        lambda randn: (randn(3, 10, 64),),
+        lambda x: F.avg_pool1d(x, 4),
+        {"in float32": wide(pooled), "step by step": pooled},
+        {"of three": wide(lambda x: pooled(x, 3))},
     ),
     "transpose": Operation(
         lambda randn: (randn(33, 47),),
@@ -204,6 +200,6 @@ RIGHT = {
 WRONG = {
     "moments without the tail": (nn.GroupNorm, lambda m, x: group_norm_by_moments(m, x, last=160)),
     "circular padding": (nn.Conv1d, lambda m, x: unfolded(m, x, "circular")),
-    "Hardswish without its clamp": (nn.Hardswish, lambda m, x: x * (x + 3) / 6),
+    "Hardswish as a SiLU": (nn.Hardswish, lambda m, x: F.silu(x)),
     "log-softmax without its maximum": (nn.LogSoftmax, lambda m, x: x - x.exp().sum(-1, keepdim=True).log()),
 }

@@ -265,6 +265,11 @@ def test_a_layer_gets_larger_values_than_its_model_gives_it(dtype, options, word
     assert found.verdict == "FAIL" and words in found.reason
 
 
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float32, np.float64])
+def test_small_values_hide_no_missing_clamp(dtype):
+    blamed(lambda x: np.clip(x, 0, 6), X.astype(dtype), lambda x: np.clip(x, 0, None), "larger values")
+
+
 def test_an_elementwise_kernel_is_held_to_the_range_of_activations():
     def gelu(tanh):
         return lambda x: x / 2 * (1 + tanh(0.79788456 * (x + 0.044715 * x**3)))
@@ -273,4 +278,4 @@ def test_an_elementwise_kernel_is_held_to_the_range_of_activations():
         return (np.exp(2 * x) - 1) / (np.exp(2 * x) + 1)
 
     assert verify(np.tanh, X, candidate=by_exponentials)
-    blamed(gelu(np.tanh), X, gelu(by_exponentials), "very large values")  # It gives NaN from 10.1 on.
+    blamed(gelu(np.tanh), X, gelu(by_exponentials), "larger values")  # It gives NaN from 10.1 on.

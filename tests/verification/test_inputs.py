@@ -176,7 +176,7 @@ def test_inputs_are_called_as_they_are_written():
 def test_a_candidate_is_called_only_a_few_times():
     calls = []
     assert verify(np.tanh, X, candidate=lambda x: (calls.append(1), np.tanh(x))[1])
-    assert len(calls) == 4
+    assert len(calls) == 5
 
 
 def test_an_integer_precision_is_refused():

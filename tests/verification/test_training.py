@@ -252,6 +252,18 @@ def test_a_backward_pass_that_overwrites_the_model_s_input_fails():
     assert verdict(model, x, replace={nn.Identity: lambda original: Sine.apply}) == "PASS"
 
 
+def test_a_tie_in_a_layer_s_own_backward_pass_is_no_fault():
+    model = nn.Sequential(nn.Identity())
+    model[0].forward = lambda x: x.topk(4).values
+    x = torch.randn(256, 16).bfloat16()
+
+    def by_sorting(x):
+        return x.sort(stable=True).values.flip(-1)[:, :4]
+
+    run = verify(model, x, replace={nn.Identity: lambda original: by_sorting}, backward=True)
+    assert run, run
+
+
 def sine(fault):
     class Sine(torch.autograd.Function):
         @staticmethod

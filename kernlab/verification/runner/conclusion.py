@@ -82,9 +82,9 @@ def _conclude_on_candidate(run: Run, trial: Trial) -> None:
             if twin := trial.first_differing_twin(checked):
                 layer = twin.site.path
                 reason = f"{reason}; the first wrong layer is {layer}"
-            # Memory that is left unwritten shows on the user's own inputs. Here a NaN was worked out.
+            # Memory that is left unwritten shows on the user's own inputs. On others a NaN was worked out.
             is_own_nan = checked.case.added and not math.isfinite(worst.max_error)
-            for sentence in () if is_own_nan else worst.diagnosis():
+            for sentence in worst.diagnosis(without="unwritten" if is_own_nan else None):
                 run.note(sentence)
     elif verdict == PASS and any(_is_coarse(pair) for pair in checked.judgement.pairs):
         twin = trial.first_differing_twin(checked)

@@ -24,7 +24,15 @@ from kernlab.verification.runner.relations import read_only_by_kernel
 from kernlab.verification.runner.rng import RngState
 from kernlab.verification.runner.session import Session
 from kernlab.verification.runner.state import SavedArray, Snapshot, arrays_of
-from kernlab.verification.runner.swap import Handler, Site, call_original, call_replacement, describe, entry
+from kernlab.verification.runner.swap import (
+    Handler,
+    Site,
+    call_original,
+    call_replacement,
+    describe,
+    entry,
+    inside_hooks,
+)
 from kernlab.verification.runner.variations import Variations
 from kernlab.verification.tables import ERROR, FAIL, INCONCLUSIVE, PASS
 
@@ -145,7 +153,7 @@ class LayerChecks:
         """
         for site, inputs in self._first_calls.values():
             try:
-                with quietly():
+                with quietly(), inside_hooks(site):
                     about = self._magnify(site, inputs, overflow)
             except Exception as error:
                 if not self._session.device_failed():

@@ -46,7 +46,7 @@ class Magnified(NamedTuple):
 
 
 def magnifications(variations: Variations, reference: ReferenceOn, overflow: bool) -> Iterator[Magnified]:
-    """At full size if 16 bits could hide a fault on small values; then, with `overflow`, very large.
+    """At full size, where a wrong constant or a missing clamp shows; then, with `overflow`, very large.
 
     On very large values a kernel may lose precision, but it must give no NaN or infinity of its own. The
     squares of inputs and results have to fit their type, so that float16's short range is blamed on no one.
@@ -54,11 +54,13 @@ def magnifications(variations: Variations, reference: ReferenceOn, overflow: boo
     if variations.scalable is None:
         return
     name, format, size, largest, has_both_signs = variations.scalable
+    if format.bits < 16:
+        return
     # Values of one sign may be shares or probabilities, which a kernel may count on to stay below 1.
     is_small = has_both_signs and size < _FULL_SIZE / 4 and largest < _LARGEST_ACTIVATION / 2
-    if format.bits == 16 and is_small and (arguments := variations.scaled(_FULL_SIZE, _LARGEST_ACTIVATION)):
+    if is_small and (arguments := variations.scaled(_FULL_SIZE, _LARGEST_ACTIVATION)):
         yield Magnified(arguments, f"larger values in {name}")
-    if overflow and format.bits >= 16:
+    if overflow:
         ceiling = math.sqrt(format.highest)
         is_elementwise = _is_elementwise(variations.arguments, name, reference)
         most = _LARGEST_ACTIVATION if is_elementwise else _HEADROOM * ceiling

@@ -36,7 +36,7 @@ _FLOAT32, _FLOAT64 = FORMATS["float32"], FORMATS["float64"]
 _SMALL_UPDATE = 0.25  # An output this near to an input, as a share of its size, is an update of that input.
 _LEAST_UPDATE_IN_16_BITS, _LEAST_UPDATE_IN_32_BITS = 0.75, 8  # In unit roundoffs of the value.
 _TINY_UPDATE = 16  # In steps' errors.
-_TIE_GAINS = (4, 8)  # How many times as hard the runs that look for near ties push.
+_TIE_GAINS = (4, 8, 1)  # How many times as hard the runs that look for near ties push.
 _FIRST_TIE_DRAW = 99  # After those of the gentle runs.
 _GRADIENT_GAIN = 4  # Only in 32 and 64 bits, where it is still far below any fault.
 _FIRST_WEIGHTS_DRAW = 3
@@ -385,4 +385,6 @@ def _jumped(ref: np.ndarray, moved: np.ndarray, gentle: Sequence[np.ndarray], ga
     usual, width = np.maximum(usual, one_step / 2), as_rows(ref).shape[1]
     if width < _FEW:
         usual = np.maximum(usual, usual.mean())
+    elif (live := one_step > 0).any():  # A row that is far noisier than most has tipped a tie already.
+        usual[live] = np.minimum(usual, 2 * np.median(usual[live] / one_step[live]) * one_step)[live]
     return np.repeat(row_errors(moved, ref) > _JUMP * gain * usual, width).reshape(ref.shape)

@@ -113,13 +113,14 @@ class Pair:
             return f"{text}, far beyond {limit}"
         return f"{text}, which is {show(float(f'{self.ratio:.3g}'))}× {limit}"
 
-    def diagnosis(self) -> list[str]:
-        """Sentences on what probably went wrong."""
+    def diagnosis(self, without: str | None = None) -> list[str]:
+        """Sentences on what probably went wrong, `without` those of one cause."""
         if not self.wrong:
             return []
-        found = list(self.comparison.diagnosis)
+        made = self.comparison
+        found = [text for text, cause in zip(made.diagnosis, made.causes, strict=True) if cause != without]
         is_wide = 0 < self.unit < FORMATS["float16"].unit
-        if is_wide and ("narrow" in self.comparison.causes or self._looks_narrower()):
+        if is_wide and ("narrow" in made.causes or self._looks_narrower()):
             found.append("If a narrower type is intended, name it with `precision=`.")
         return found
 
@@ -210,7 +211,7 @@ def _sources_of_noise(
     yield partial(oracle.add_perturbed_runs, runs=8)
     yield partial(oracle.add_near_ties, runs=8)
     if oracle.add_near_ties([pair.name for pair in wrong()], runs=8):
-        yield partial(oracle.add_near_ties, runs=32)
+        yield partial(oracle.add_near_ties, runs=48)
 
 
 def _is_hopeless(pair: Pair, oracle: Oracle) -> bool:

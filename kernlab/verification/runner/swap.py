@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -92,6 +92,15 @@ def without_hooks(part: object) -> AbstractContextManager[None]:
     return _holding((Slot(vars(part), name), type(vars(part)[name])()) for name in names)
 
 
+def _hooks_stay(site: Site) -> bool:
+    return _has_hooks(site.original) and not _has_hooks(site.replacement)
+
+
+def inside_hooks(site: Site) -> AbstractContextManager[None]:
+    """For calls of a site's parts outside the model, which are to be like those that its handler makes."""
+    return without_hooks(site.original) if _hooks_stay(site) else nullcontext()
+
+
 def _under_hooks(module: "torch.nn.Module", call: Callable[..., object]) -> Callable[..., object]:
     """Hooks belong to the model, so they stay, and run once around whatever takes the module's place."""
     forward = Slot(vars(module), "forward")
@@ -124,8 +133,7 @@ class _StandIn:
             finally:
                 busy = False
 
-        hooked = _has_hooks(site.original) and not _has_hooks(site.replacement)
-        call = _under_hooks(site.original, forward) if hooked else forward
+        call = _under_hooks(site.original, forward) if _hooks_stay(site) else forward
         vars(self).update(_original=site.original, _replacement=site.replacement, _call=call, forward=forward)
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:

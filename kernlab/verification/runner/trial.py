@@ -141,7 +141,12 @@ class Trial:
         patient = not self.failed and not (self.sites and oracle.want.has_gradients)
         judgement = judge(got, oracle, self.session.settings, whole=True, patient=patient)
         checked = Checked(case, oracle, got, judgement)
-        if judgement.verdict == FAIL and self._is_near_tie(checked, layers_checked):
+        is_near_tie = judgement.verdict == FAIL and self._is_near_tie(checked, layers_checked)
+        if judgement.verdict == FAIL and not (is_near_tie or patient or self.failed):
+            # That run does not show a tie inside a kernel's own backward pass.
+            judgement = judge(got, oracle, self.session.settings, whole=True, patient=True)
+            checked = checked._replace(judgement=judgement)
+        if is_near_tie:
             judgement.verdict, judgement.pairs = INCONCLUSIVE, []
             judgement.reason = f"rounding errors tip a near tie in the model, so that {judgement.reason}"
         elif judgement.verdict == FAIL and self._is_stale(checked):
