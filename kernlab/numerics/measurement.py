@@ -14,7 +14,7 @@ from kernlab.numerics.formats import FORMATS, Format
 from kernlab.numerics.rule import tally as portable
 from kernlab.numerics.rule.elements import Job
 from kernlab.numerics.rule.limits import BASELINE_PATTERN
-from kernlab.numerics.rule.patterns import CLIFF
+from kernlab.numerics.rule.patterns import CLIFF, SPREAD_TEST
 from kernlab.numerics.rule.reasons import Pattern, worst_pattern
 from kernlab.numerics.rule.scale import is_ordinary
 from kernlab.numerics.rule.tally import NO_TOLERANCE, QUOTIENTS, Tally
@@ -189,6 +189,8 @@ def _pattern(job: Job, shape: tuple[int, ...], tally: Tally) -> Pattern | None:
     """A pattern that the baselines show too is no sign of a fault."""
     ratios = _ratios(tally)
     slack = np.ones(ratios.shape[1])
+    if job.is_update:  # Values that all start alike, as running variances do, differ by little but rounding.
+        slack[SPREAD_TEST] = math.inf
     for baseline in job.baselines[:_BASELINES_SCANNED]:
         if (ratios / slack > 1).any() and not (
             own := _scan(job._replace(out=baseline), shape)

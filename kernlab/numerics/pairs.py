@@ -87,6 +87,7 @@ class Pair:
 
         rule = rule_for(tolerance, self.hints, tiling, self.equal_nan)
         job, share = Job(tiling, rule, matrix("out", self.out), matrix("ref", self.ref)), 0.0
+        job = job._replace(is_update=start is not None)
         if self.operands and rule.automatic:
             job = job._replace(terms=matrix("the product", self.operands.spread))
         if (baselines := outputs_of(baseline)) and tolerance.rule == "auto":
@@ -98,7 +99,7 @@ class Pair:
             )
         found = replace(measure(job, shape, tolerance), noise_share=share)
         before = None if start is None else matrix("start", start)
-        judges_update = before is not None and rule.automatic and found.passed
+        judges_update = before is not None and rule.automatic and not found.mismatches
         if judges_update and (pattern := wrong_update(job, before, shape, tolerance)):
             found = replace(found, pattern=pattern, box=pattern.box)
         return (

@@ -246,3 +246,26 @@ def test_a_row_that_cancels_may_keep_a_residue_but_single_zeros_may_not(zero):
     for where, passes in ((np.arange(128)[:, None] == 0, True), (np.abs(Y) < 0.01, False)):
         ref = np.where(where, zero * Y[::-1], X)
         assert kl.compare(np.where(where, 3e-6 * Y[::-1], X).astype("f4"), ref).passed == passes
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])
+def test_a_cast_to_8_bits_must_not_truncate(dtype):
+    x = 20 * np.random.default_rng(0).standard_normal((64, 256), np.float32)
+    dropped = 23 - ml_dtypes.finfo(dtype).nmant
+    truncated = (x.view(np.int32) >> dropped << dropped).view(np.float32)
+    assert kl.compare(truncated.astype(dtype), x.astype(dtype)).pattern == "factor"
+    by_a_rounded_scale = (x * 3).astype(BF16) * BF16(1 / 3)
+    assert kl.compare(by_a_rounded_scale.astype(dtype), x.astype(dtype))
+
+
+def test_values_that_start_alike_need_no_spread():
+    rng, start = np.random.default_rng(0), np.ones(64, BF16)
+    ref = 1.0625 + rng.integers(-1, 2, 64) * 2.0**-7
+    out = ref + rng.choice([-1, 0, 1], 64, p=[0.45, 0.1, 0.45]) * 2.0**-7
+    assert kl.compare(out.astype(BF16), ref.astype(BF16)).pattern == "spread"
+    assert kl.compare(out.astype(BF16), ref.astype(BF16), start=start)
+
+
+def test_a_step_that_does_nothing_is_named_as_such():
+    start = np.random.default_rng(0).standard_normal(4096).astype(np.float16)
+    assert kl.compare(start, start - np.float16(1e-3) * np.sign(start), start=start).pattern == "update"

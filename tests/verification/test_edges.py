@@ -53,7 +53,11 @@ def test_a_scalar_that_barely_shows_must_not_be_ignored():
     def capped(x, cap):
         return np.clip(x, -cap, cap)
 
+    def outside_the_root(x, eps):
+        return x / (np.sqrt(np.square(x).mean(-1, keepdims=True)) + np.float32(eps))
+
     blamed(scaled, (X, 1e-9), lambda x, eps: scaled(x, 0), "with input.1 = 0.25")
+    blamed(scaled, (X, 1e-9), outside_the_root, "with input.1 = 0.25")
     blamed(capped, (X, 50.0), lambda x, cap: x.copy(), "with input.1 = 0.25")
 
 
@@ -224,6 +228,21 @@ def softmax(x, shift=True, base=np.e):
 def test_an_exponential_that_overflows_fails_without_a_grid(dtype, x):
     assert verify(softmax, x.astype(dtype), candidate=lambda x: softmax(x[:, ::-1])[:, ::-1])
     blamed(softmax, x.astype(dtype), lambda x: softmax(x, shift=False), "very large values in input.0")
+
+
+@pytest.mark.parametrize("scores", [Y, np.abs(Y) + 5], ids=["any", "positive"])
+def test_a_later_input_must_not_overflow_either(scores):
+    def weighted(shift):
+        return lambda x, scores: (x * softmax(scores, shift)).sum(-1)
+
+    blamed(weighted(True), (X, scores), weighted(False), "very large values in input.1")
+
+
+def test_a_later_input_may_be_a_share():
+    def by_logarithms(x, kept):
+        return x * np.exp(np.log1p(-kept))
+
+    assert verify(lambda x, kept: x * (1 - kept), (X, np.abs(Y) / 8), candidate=by_logarithms)
 
 
 def test_a_kernel_in_float16_is_not_blamed_for_its_range():

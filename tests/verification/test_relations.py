@@ -64,3 +64,33 @@ def test_an_answer_that_is_kept_by_one_input_is_no_dependence(key, only_the_last
         lambda *inputs: sum(inputs), lambda: tuple(np.random.rand(3, 40, 64)), candidate=keeping, seeds=1
     )
     assert found.verdict == "FAIL", found.notes
+
+
+@pytest.mark.parametrize("seed", range(0, 60, 3))
+def test_a_fault_that_comes_and_goes_is_no_dependence(seed):
+    def sometimes(x, y):
+        return x + y + (x[0, 0] * y[0, 0] > 0.5)
+
+    found = row(np.add, lambda: tuple(np.random.randn(2, 4, 16)), candidate=sometimes, seeds=[seed])
+    assert "counts on input" not in str(found.notes)
+
+
+def test_inputs_need_not_exist_for_other_seeds():
+    batches = [tuple(np.random.default_rng(seed).random((2, 8, 16))) for seed in range(3)]
+    found = row(np.maximum, lambda seed: batches[seed], candidate=lambda x, y: np.maximum(abs(x), y))
+    assert found.verdict == "FAIL" and "both signs" in found.reason
+
+
+def test_the_values_of_a_row_stay_together():
+    def areas(boxes, sign=np.abs):
+        return sign(boxes[:, 2:] - boxes[:, :2]).prod(-1)
+
+    rng = np.random.default_rng(0)
+    corners = rng.uniform(-50, 50, (40, 2))
+    boxes = np.hstack([corners, corners + rng.uniform(1, 9, (40, 2))])
+    assert verify(areas, boxes, candidate=lambda boxes: areas(boxes, np.positive))
+
+
+def test_logarithms_of_a_distribution_stay_such():
+    x, log_sum = with_statistics()
+    assert verify(lambda logs: softmax(logs, None), x - log_sum, candidate=np.exp)

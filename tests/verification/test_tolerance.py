@@ -86,3 +86,17 @@ def test_replaced_parts_do_not_make_a_float32_model_look_narrower():
     assert found.verdict == "FAIL" and found.rounding_noise < 1e-4
     clipped = row(model, X, replace={"activation": lambda original: lambda x: np.clip(x, -1, 1) / 1.2})
     assert clipped.verdict == "FAIL" and clipped.rounding_noise < 1e-4
+
+
+def test_a_wide_sum_of_narrow_inputs_is_held_to_one_rounding_of_theirs():
+    def length(stop=None, dtype=np.float32):
+        return lambda x: np.linalg.norm(x.astype(np.float32).ravel()[::-1][:stop]).astype(dtype).astype("f4")
+
+    x = X.astype(ml_dtypes.bfloat16)
+    assert verify(length(), x, candidate=length(dtype=ml_dtypes.bfloat16))
+    assert row(length(), x, candidate=length(stop=-128)).verdict == "FAIL"
+
+
+def test_a_given_precision_counts_for_more_than_the_input_s_type():
+    x, wide, off = X.astype(ml_dtypes.bfloat16), np.float32, lambda x: x.astype("f4") * np.float32(1.008)
+    assert verify(wide, x, candidate=off) and not verify(wide, x, candidate=off, precision="fp32")

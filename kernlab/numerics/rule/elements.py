@@ -24,6 +24,7 @@ class Job(NamedTuple):
     terms: Array | None = None  # The size of each element's terms. If known, it replaces the local scale.
     noise: Array | None = None  # The mean size of each element's error, as measured on baselines.
     baselines: tuple[Array, ...] = ()
+    is_update: bool = False  # The change from its starting values is judged too.
 
 
 class Judged(NamedTuple):

@@ -82,7 +82,9 @@ def rule_for(tolerance: Tolerance, hints: Hints, tiling: Tiling, equal_nan: bool
         common = left + math.sqrt(tiling.columns) * sources.accumulator
         inner, drift = chain * sources.work, _DRIFT if unit <= sources.accumulator else 0.0
     noise = unit + _INNER_RMS * inner + scatter
-    bias = _BIAS * max(unit, inner) + common
+    # Nobody rounds a constant to 8 bits, and what two such arrays' own rounding has of a bias is in both.
+    is_quantised = hints.out.part is hints.ref.part and out.bits <= 8
+    bias = _BIAS * max(unit / 4 if is_quantised else unit, inner) + common
     working = FORMATS["float64" if out.bits == 64 else "float32"]  # That of the compiled loops.
     floats = [each.part for each in (hints.out, hints.ref) if not each.exact]
     # A reference of integers is whole by no accident, as far as the other types hold every whole number.

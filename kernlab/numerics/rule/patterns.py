@@ -89,7 +89,7 @@ class Patterns(NamedTuple):
     cliff: Array
 
 
-CLIFF = Patterns._fields.index("cliff")
+CLIFF, SPREAD_TEST = map(Patterns._fields.index, ("cliff", "spread"))
 
 
 def over_limits(sums: Sums, height: int, width: int, rule: Rule) -> Patterns:

@@ -16,6 +16,8 @@ from kernlab.verification.runner.variations import Variations
 from kernlab.verification.runner.weights import failure_with_random_weights
 from kernlab.verification.tables import INCONCLUSIVE, PASS, Run
 
+_DRAWS = 4  # Of new inputs, to tell a dependence among them from a fault that comes and goes.
+
 
 def check(
     session: Session, make: Callable[[int], Arguments], seeds: Sequence[int], in_grid: bool = False
@@ -25,9 +27,10 @@ def check(
     trial = Trial(session, session.kernels)
     first = trial.run(case, session.first_oracle(case))
     session.usual_not_finite |= first.oracle.not_finite
-    variations = (
-        None if session.dependent_input else Variations(case.inputs.arguments, session.subject.reference)
-    )
+    variations = None
+    if not session.dependent_input:
+        keeps_rows = not session.settings.edges
+        variations = Variations(case.inputs.arguments, session.subject.reference, keeps_rows)
     cases = run_cases(trial, variations, make, seeds[1:])
     if variations and session.settings.edges:
         Edges(trial, first, variations).run(overflow=not in_grid)
@@ -36,17 +39,18 @@ def check(
         return failure
     times: dict[str, float] = {}
     kernel_times: dict[str, dict[str, float]] = {}
+    draw = partial(_drawn, session, make, seeds)
     if session.settings.timing and not trial.raised:
-        times, kernel_times = Benchmark(trial, first, _other_inputs(session, variations, make, seeds)).times()
+        ways_to_vary = [variations.other_values, variations.shuffled] if variations else [draw]
+        times, kernel_times = Benchmark(trial, first, ways_to_vary).times()
         # A kernel that tunes itself or captures a graph runs other code once it is warm.
         if not trial.failed:
             trial.repeat("after many calls", thorough=True)
     if variations and trial.failure and trial.failure.case.added and not session.device_failed():
-        unused = _unused_seed(seeds, 0)
-        fresh = session.inputs(partial(make, unused), unused).arguments
-        session.dependent_input = Edges(trial, first, variations).dependent_input(fresh)
+        draws = {_unused_seed(seeds, at): each for at in range(_DRAWS) if (each := draw(at))}
+        session.dependent_input = Edges(trial, first, variations).dependent_input(list(draws.values()))
         if session.dependent_input:
-            return check(session, make, seeds if len(seeds) > 1 else [*seeds, unused], in_grid)
+            return check(session, make, [*seeds, *draws], in_grid)
     with quietly():  # It may run the case that failed again.
         run = conclude(trial)
     if session.dependent_input and run.row["verdict"] == PASS:
@@ -61,16 +65,15 @@ def _unused_seed(seeds: Sequence[int], draw: int) -> int:
     return (max(seeds) + 1 + draw) % SEED_LIMIT
 
 
-def _other_inputs(
-    session: Session, variations: Variations | None, make: Callable[[int], Arguments], seeds: Sequence[int]
-) -> list[Callable[[int], Arguments | None]]:
-    """Ways to make inputs that no side has seen, from the number of a draw."""
-
-    def drawn(draw: int) -> Arguments:
-        seed = _unused_seed(seeds, draw)
+def _drawn(
+    session: Session, make: Callable[[int], Arguments], seeds: Sequence[int], draw: int
+) -> Arguments | None:
+    """The user's inputs for a seed that is none of `seeds`. None if they have none, as a list would not."""
+    seed = _unused_seed(seeds, draw)
+    try:
         return session.inputs(partial(make, seed), seed).arguments
-
-    return [variations.other_values, variations.shuffled] if variations else [drawn]
+    except Exception:
+        return None
 
 
 def _tell_of_dependence(run: Run, name: str, has_other_answer: bool) -> None:

@@ -35,7 +35,8 @@ def conclude(trial: Trial) -> Run:
         run.note(ADDED_EDGE)
     elif trial.failure and checked.case.added and len(checked.case.inputs.arguments.arrays()) > 1:
         run.note(
-            "Your own inputs pass. If they depend on each other, give `inputs` as a function that draws them."
+            "Your own inputs pass. If the kernel counts on how their values fit together, it needs `inputs` "
+            "as a function that draws them, and `edges=False`."
         )
     if trial.whole and (overwritten := trial.output.overwritten):
         run.note(f"If {overwritten[0]} is a workspace or an output buffer, allocate it inside the candidate.")

@@ -4,7 +4,8 @@ A right kernel may count on some of what these change. Such a case is first run 
 the trial only if the kernel is to blame.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from kernlab.verification.runner.arguments import Arguments
 from kernlab.verification.runner.arrays import is_numeric, quietly, real, same, sample
 from kernlab.verification.runner.cases import added_oracle, run_added
 from kernlab.verification.runner.indices import DistinctIndices, reversed_ranges
-from kernlab.verification.runner.magnitudes import magnifications
+from kernlab.verification.runner.magnitudes import later_overflows, magnifications
 from kernlab.verification.runner.observation import Inputs, Observation
 from kernlab.verification.runner.oracle import Oracle
 from kernlab.verification.runner.pairs import Pair
@@ -38,7 +39,7 @@ class Edges:
         self._written = set(first.oracle.want.inputs)  # Such as a counter, or a sum that starts from 0.
 
     def run(self, overflow: bool) -> None:
-        """`overflow` is for the test of a whole candidate on very large values."""
+        """`overflow` is for the test of a whole candidate on very large values in its first input."""
         if self._trial.failed:
             return
         variations, outputs = self._variations, self._first.oracle.want.outputs.values()
@@ -107,11 +108,11 @@ class Edges:
             aside.run(case, oracle)
         return aside.failed
 
-    def dependent_input(self, fresh: Arguments) -> str | None:
-        """One that the kernel counts on to fit the others. `fresh` are the inputs for an unused seed."""
+    def dependent_input(self, draws: Sequence[Arguments]) -> str | None:
+        """One that the kernel counts on to fit the others. `draws` are inputs that it has not seen."""
         with quietly():
             name = read_only_by_kernel(self._variations, self._reference_on, self._fails)
-            return name or tied_to_its_draw(self._arguments, fresh, self._fails)
+            return name or tied_to_its_draw(draws, self._fails)
 
     def _vary_scalars(self) -> None:
         """Each alone; then together, since a 0 may hide a fault in another."""
@@ -146,7 +147,7 @@ class Edges:
         for value in scalar.near:
             aside = self._run_with({scalar.name: value})
             if aside and not aside.failed:
-                if self._has_same_results(aside):  # As with a slightly smaller epsilon.
+                if self._has_same_results(aside):  # As with a cap that no value reaches.
                     self._blame_if_ignored(scalar)
                 return value
             failed = failed or aside
@@ -220,7 +221,10 @@ class Edges:
                     self._blame(aside)
 
     def _magnify(self, overflow: bool) -> None:
-        for magnified in magnifications(self._variations, self._reference_on, overflow):
+        variations, reference = self._variations, self._reference_on
+        for magnified in chain(
+            magnifications(variations, reference, overflow), later_overflows(variations, reference)
+        ):
             case = self._case(magnified.arguments, f"with {magnified.about}")
             oracle = None if self._trial.failed else added_oracle(self._trial, case)
             if oracle is None:

@@ -40,6 +40,7 @@ from kernlab.verification.tables import (
 Shape: TypeAlias = tuple[int, ...]
 
 _SMALLEST_TILE = 8
+_SHORT = 5  # Here a tile's padding outweighs the values, where in a long row rounding would hide it.
 _MOST_CASES = 10_000
 _SHRINKING_TRIES = 40
 
@@ -160,13 +161,10 @@ class Grid:
         if inputs is None:
             return
         variations = Variations(inputs.arguments, self._session.subject.reference)
-        edges: dict[str, Iterable[Arguments | None]] = {
-            STRIDED: [variations.strided()],
-            LARGE_VALUES: map(variations.scaled, large_sizes(variations)),
-            SMALL_VALUES: map(variations.scaled, SMALL_SIZES),
-        }
-        if self._session.dependent_input:
-            edges = {STRIDED: edges[STRIDED]}
+        edges: dict[str, Iterable[Arguments | None]] = {STRIDED: [variations.strided()]}
+        if not self._session.dependent_input and (first := next(variations.scalables(), None)):
+            scaled = partial(variations.scaled, first)
+            edges |= {LARGE_VALUES: map(scaled, large_sizes(first)), SMALL_VALUES: map(scaled, SMALL_SIZES)}
         for edge, choices in edges.items():  # Each takes the most extreme that the reference can.
             for arguments in filter(None, choices):
                 run = self._once(Inputs(arguments, inputs.rng), f"at an edge ({edge})")
@@ -250,6 +248,7 @@ def edge_shapes(shapes: Sequence[Shape]) -> dict[Shape, str]:
             found.setdefault(every, OFF_A_TILE)
     if smallest:
         found.setdefault(tuple((length * 3 // 4) | 1 for length in smallest), ODD)
+        found.setdefault(tuple(min(length, _SHORT) for length in smallest), ODD)
     return {shape: edge for shape, edge in found.items() if shape not in shapes}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from kernlab.verification.runner.arguments import Arguments, named_parts
@@ -13,7 +14,7 @@ from kernlab.verification.runner.arrays import assign, is_numeric, on_host, quie
 from kernlab.verification.runner.gradients import Backward, grad_enabled, requires_grad
 from kernlab.verification.runner.graph import is_array
 from kernlab.verification.runner.judge import Judgement, judge
-from kernlab.verification.runner.magnitudes import Magnified, magnifications
+from kernlab.verification.runner.magnitudes import Magnified, later_overflows, magnifications
 from kernlab.verification.runner.memory import poisoned
 from kernlab.verification.runner.observation import Call, Inputs, Observation
 from kernlab.verification.runner.oracle import Oracle
@@ -186,7 +187,8 @@ class LayerChecks:
             return judgement if judgement.verdict == FAIL else None
 
         variations = Variations(given.arguments, entry(site.original))
-        for magnified in magnifications(variations, reference, overflow):
+        later = later_overflows(variations, reference) if overflow else ()
+        for magnified in chain(magnifications(variations, reference, overflow), later):
             if judgement := fault(magnified.arguments, magnified):
                 if read_only_by_kernel(variations, reference, lambda each: fault(each) is not None):
                     return None

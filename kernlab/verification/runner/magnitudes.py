@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from kernlab.verification.runner.arguments import Arguments
 from kernlab.verification.runner.arrays import on_host, real, same, with_values
 from kernlab.verification.runner.observation import Observation
-from kernlab.verification.runner.variations import Variations
+from kernlab.verification.runner.variations import Scalable, Variations
 
 # Mean sizes, the most extreme first. At the first of the large ones, `exp` overflows.
 SMALL_SIZES, _LARGE_SIZES, _LARGE_SIZES_IN_FLOAT64 = (2.0**-12, 2.0**-6), (2.0**7, 2.0**4), (2.0**10, 2.0**4)
@@ -17,14 +18,14 @@ _FULL_SIZE = 4.0  # Up to about this size, activations and softmaxes show more a
 # An elementwise kernel may count on values below this, up to which even `exp(2 * x)` fits in float32. Scores
 # and logits have no such bound, since only their differences matter.
 _LARGEST_ACTIVATION = 40.0
+_MOST_INPUTS = 5  # Later ones are weights, or an optimizer's tensors.
 _HEADROOM = 5 / 8  # A result may be larger than any input, as a difference of logits is.
 
 ReferenceOn: TypeAlias = Callable[[Arguments], Observation | None]  # None if it refuses them.
 
 
-def large_sizes(variations: Variations) -> tuple[float, ...]:
-    is_float64 = variations.scalable is not None and variations.scalable.format.bits == 64
-    return _LARGE_SIZES_IN_FLOAT64 if is_float64 else _LARGE_SIZES
+def large_sizes(scalable: Scalable) -> tuple[float, ...]:
+    return _LARGE_SIZES_IN_FLOAT64 if scalable.format.bits == 64 else _LARGE_SIZES
 
 
 class Magnified(NamedTuple):
@@ -46,26 +47,40 @@ class Magnified(NamedTuple):
 
 
 def magnifications(variations: Variations, reference: ReferenceOn, overflow: bool) -> Iterator[Magnified]:
-    """At full size, where a wrong constant or a missing clamp shows; then, with `overflow`, very large.
-
-    On very large values a kernel may lose precision, but it must give no NaN or infinity of its own. The
-    squares of inputs and results have to fit their type, so that float16's short range is blamed on no one.
-    """
-    if variations.scalable is None:
-        return
-    name, format, size, largest, has_both_signs = variations.scalable
-    if format.bits < 16:
+    """The first input at full size, where a wrong constant or a missing clamp shows; then very large."""
+    first = next(variations.scalables(), None)
+    if first is None or first.format.bits < 16:
         return
     # Values of one sign may be shares or probabilities, which a kernel may count on to stay below 1.
-    is_small = has_both_signs and size < _FULL_SIZE / 4 and largest < _LARGEST_ACTIVATION / 2
-    if is_small and (arguments := variations.scaled(_FULL_SIZE, _LARGEST_ACTIVATION)):
-        yield Magnified(arguments, f"larger values in {name}")
+    is_small = first.mean_size < _FULL_SIZE / 4 and first.largest < _LARGEST_ACTIVATION / 2
+    if (
+        is_small
+        and first.has_both_signs
+        and (full := variations.scaled(first, _FULL_SIZE, _LARGEST_ACTIVATION))
+    ):
+        yield Magnified(full, f"larger values in {first.name}")
     if overflow:
-        ceiling = math.sqrt(format.highest)
-        is_elementwise = _is_elementwise(variations.arguments, name, reference)
-        most = _LARGEST_ACTIVATION if is_elementwise else _HEADROOM * ceiling
-        if arguments := variations.scaled(large_sizes(variations)[0], most):
-            yield Magnified(arguments, f"very large values in {name}", ceiling)
+        yield from _very_large(variations, first, reference)
+
+
+def later_overflows(variations: Variations, reference: ReferenceOn) -> Iterator[Magnified]:
+    """Each later input that may hold scores or gates, very large. Decays, scales and tables have bounds."""
+    for each in islice(variations.scalables(), 1, _MOST_INPUTS):
+        is_unbounded = each.has_both_signs or each.mean_size > _FULL_SIZE / 2
+        if each.is_random and is_unbounded and each.format.bits >= 16:
+            yield from _very_large(variations, each, reference)
+
+
+def _very_large(variations: Variations, scalable: Scalable, reference: ReferenceOn) -> Iterator[Magnified]:
+    """Here a kernel may lose precision, but it must give no NaN or infinity of its own.
+
+    The squares of inputs and results have to fit their type, since float16's short range is no one's fault.
+    """
+    ceiling = math.sqrt(scalable.format.highest)
+    is_elementwise = _is_elementwise(variations.arguments, scalable.name, reference)
+    most = _LARGEST_ACTIVATION if is_elementwise else _HEADROOM * ceiling
+    if arguments := variations.scaled(scalable, large_sizes(scalable)[0], most):
+        yield Magnified(arguments, f"very large values in {scalable.name}", ceiling)
 
 
 def _is_elementwise(arguments: Arguments, name: str, reference: ReferenceOn) -> bool:

@@ -108,14 +108,19 @@ class Oracle:
         return math.inf if first is None or first.ndim == 0 else first.shape[-1]
 
     def working_format(self, out: np.ndarray, ref: np.ndarray) -> Format:
-        """The coarsest type that is fair. A result need not be more precise than the first input."""
+        """The coarsest type that is fair. By default, a result need be no finer than the first input."""
         given = [format_of(values).part for values in self._rounded_inputs.values()]
-        fair = [format_of(ref).part, *given[:1]]
-        if self.precision:
-            fair.append(self.precision)
+        fair = [format_of(ref).part, *([self.precision] if self.precision else given[:1])]
         if format_of(out).part in given:
             fair.append(format_of(out).part)
         return max(fair, key=lambda each: each.unit)
+
+    def is_wide_sum(self, out: np.ndarray, ref: np.ndarray) -> bool:
+        """Whether both sides reduce a narrower first input to a wide result, as a loss or a norm does."""
+        first = next(iter(self._rounded_inputs.values()), None)
+        if first is None or self.precision or ref.size * _FEW > first.size:
+            return False
+        return all(0 < format_of(each).unit < format_of(first).unit for each in (out, ref))
 
     def longest_sum(self, ref: np.ndarray) -> int:
         """How many terms an element of `ref` may be the sum of."""

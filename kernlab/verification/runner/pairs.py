@@ -229,7 +229,10 @@ def _judged(name: str, out: np.ndarray, ref: np.ndarray, oracle: Oracle) -> Pair
         judged_out, judged_ref, baselines = widen(out).astype(complex), widen(ref).astype(complex), []
     elif format_of(out).exact or format_of(out).unit > format.unit:  # A narrower output earns no allowance.
         judged_out = out.astype(ref.dtype)
-    start = oracle.start_of(name, ref)
+    start, compute = oracle.start_of(name, ref), format if format.unit > format_of(judged_out).unit else None
+    if compute and oracle.is_wide_sum(out, ref):
+        # Its terms' errors average out, as the baselines show. Only the sum may be rounded as they are.
+        baselines, compute = [widen(ref) * (1 + compute.unit / 2), *baselines], None
 
     def judge(pick: Callable[[np.ndarray], np.ndarray], accumulations: int | None = None) -> Comparison:
         return compare(
@@ -237,7 +240,7 @@ def _judged(name: str, out: np.ndarray, ref: np.ndarray, oracle: Oracle) -> Pair
             pick(judged_ref),
             baseline=_all_of([pick(each) for each in baselines]),
             start=None if start is None else pick(start),
-            compute_dtype=format if format.unit > format_of(judged_out).unit else None,
+            compute_dtype=compute,
             accumulations=accumulations,
             equal_nan=True,
         )

@@ -3,7 +3,7 @@
 A kernel may count on that, so it is not to blame for a failure on inputs that kernlab has changed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kernlab.verification.runner.arguments import Arguments
 from kernlab.verification.runner.arrays import on_host, same
@@ -25,13 +25,20 @@ def read_only_by_kernel(variations: Variations, reference: ReferenceOn, fails: F
     return None
 
 
-def tied_to_its_draw(first: Arguments, fresh: Arguments, fails: Fails) -> str | None:
-    """An input that makes the optimised side fail if it alone comes from a `fresh` draw, which passes."""
-    before, arrays = first.arrays(), fresh.arrays()
+def tied_to_its_draw(draws: Sequence[Arguments], fails: Fails) -> str | None:
+    """An input that makes the optimised side fail in each of the `draws`, if it alone comes from the next.
+
+    A fault that only some values show would have to strike every such mix, and none of the draws.
+    """
+    arrays = [each.arrays() for each in draws]
+    following = [*arrays[1:], *arrays[:1]]
     drawn = [
-        name for name in before if name in arrays and not same(on_host(before[name]), on_host(arrays[name]))
+        name
+        for name in (arrays[0] if len(arrays) > 1 else ())
+        if all(name in each for each in arrays)
+        and not same(on_host(arrays[0][name]), on_host(arrays[1][name]))
     ]
-    mixes = {name: first.copy({name: arrays[name]}) for name in drawn if len(drawn) > 1}
-    # A kernel that keeps an answer by some of its inputs fails on the draw too, or not on one mix twice.
-    tied = [name for name, mix in mixes.items() if fails(mix)]
-    return tied[0] if tied and not fails(fresh) and fails(mixes[tied[0]]) else None
+    for name in drawn if len(drawn) > 1 else ():
+        if all(fails(draw.copy({name: other[name]})) for draw, other in zip(draws, following, strict=True)):
+            return name
+    return None

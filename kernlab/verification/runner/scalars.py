@@ -14,6 +14,7 @@ from kernlab.verification.runner.graph import is_array
 
 _SHRINK = 0.75  # It keeps a share a share, and shows in 16 bits.
 _ORDINARY = 0.25  # An epsilon or a cap of this size changes ordinary values.
+_SLIGHT = 0.1  # Below this, a fault in an epsilon or a rate of decay may be lost in rounding.
 _BEYOND_ANY_AXIS = 5
 
 
@@ -47,4 +48,6 @@ def _near(number: float) -> tuple[float, ...]:
     """A whole float also gets a whole value, since it may be a count that a kernel takes as an integer."""
     if number == 0:
         return _ORDINARY, 1.0
+    if abs(number) < _SLIGHT:
+        return (math.copysign(_ORDINARY, number),)
     return (_SHRINK * number, 2 * number) if number.is_integer() else (_SHRINK * number,)

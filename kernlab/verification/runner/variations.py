@@ -36,7 +36,7 @@ _PADDED = 4  # One in this many places of a mask that hid nothing becomes paddin
 class _Kind(enum.Enum):
     RANDOM = enum.auto()  # Any other values in the same range would do as well.
     WHOLE = enum.auto()  # Indices, labels or counts, in no order.
-    NORMALISED = enum.auto()  # Each row is a distribution or a unit vector.
+    NORMALISED = enum.auto()  # Each row is a distribution, its logarithm or a unit vector.
     SORTED = enum.auto()
     SYMMETRIC = enum.auto()
     PATTERNED = enum.auto()  # Such as a triangle, or a table of sines.
@@ -69,13 +69,19 @@ class Scalable(NamedTuple):
     mean_size: float
     largest: float
     has_both_signs: bool
+    is_random: bool
 
 
 class Variations:
-    """Other inputs like `arguments`. Each method returns None if there is nothing of its kind to change."""
+    """Other inputs like `arguments`. Each method returns None if there is nothing of its kind to change.
 
-    def __init__(self, arguments: Arguments, reference: Callable[..., object]) -> None:
-        self.arguments = arguments
+    With `keeps_rows`, other values are the same rows in another order, and are not shrunk as well.
+    """
+
+    def __init__(
+        self, arguments: Arguments, reference: Callable[..., object], keeps_rows: bool = False
+    ) -> None:
+        self.arguments, self._keeps_rows = arguments, keeps_rows
         self.masks = arguments.named_like(["mask"], reference)
         self._inputs: dict[str, _Input] = {}
         for name, array in arguments.arrays().items():
@@ -104,9 +110,13 @@ class Variations:
 
     def _other_values(self, draw: int) -> dict[str, np.ndarray]:
         rng = np.random.default_rng([2, draw])
-        changed = {
-            name: _shrunk(_rolled(each, rng), rng) for name, each in self._of_kind(_Kind.RANDOM).items()
-        }
+        changed = {}
+        for name, values in self._of_kind(_Kind.RANDOM).items():
+            if values.ndim > 1 and len(values) >= _FEW:  # A row may be a whole, as a box's corners are.
+                moved = _rows_shuffled(values, rng)
+                changed[name] = moved if self._keeps_rows else _shrunk(moved, rng)
+            else:
+                changed[name] = _shrunk(_rolled(values, rng), rng)
         for name, values in self._of_kind(_Kind.WHOLE, _Kind.NORMALISED).items():
             changed[name] = _rows_shuffled(values, rng)
         for name, values in self._of_kind(_Kind.SORTED, _Kind.SYMMETRIC, _Kind.PATTERNED).items():
@@ -200,28 +210,25 @@ class Variations:
                 moved = moved if _is_whole(values) else moved * _SHRINK[0]
                 yield name, self.arguments.copy({name: with_values(array, moved)})
 
-    @cached_property
-    def scalable(self) -> Scalable | None:
-        """The first float input that holds measurements, and no mask, counts or distribution."""
+    def scalables(self) -> Iterator[Scalable]:
+        """The float inputs that hold measurements, and no mask, counts or distribution."""
         for name, (_, values, kind) in self._inputs.items():
             if format_of(values).kind != "float" or values.size == 1 or name in self.masks:
                 continue
             live = real(values)[_is_live(values)]
             if kind not in (_Kind.CONSTANT, _Kind.NORMALISED) and not _is_whole(live):
                 largest, has_both_signs = float(np.abs(live).max()), bool(live.min() < 0 < live.max())
-                return Scalable(name, format_of(values), mean_size(live), largest, has_both_signs)
-        return None
+                is_random = kind is _Kind.RANDOM
+                yield Scalable(name, format_of(values), mean_size(live), largest, has_both_signs, is_random)
 
-    def scaled(self, size: float, most: float = math.inf) -> Arguments | None:
+    def scaled(self, scalable: Scalable, size: float, most: float = math.inf) -> Arguments | None:
         """With that input at about this mean size, but with no value above `most`."""
-        if self.scalable is None:
+        factor = 2.0 ** round(math.log2(size / scalable.mean_size))  # Powers of two are exact.
+        factor = min(factor, most / scalable.largest)
+        if factor * scalable.largest > scalable.format.highest:
             return None
-        name, format, own_size, largest, _ = self.scalable
-        factor = min(2.0 ** round(math.log2(size / own_size)), most / largest)  # Powers of two are exact.
-        if factor * largest > format.highest:
-            return None
-        values = self._inputs[name].values
-        return self._changed({name: real(values) * np.where(_is_live(values), factor, 1)})
+        values = self._inputs[scalable.name].values
+        return self._changed({scalable.name: real(values) * np.where(_is_live(values), factor, 1)})
 
     def strided(self) -> Arguments | None:
         arrays = {name: strided(each.array) for name, each in self._inputs.items() if each.values.size > 1}
@@ -293,7 +300,7 @@ def _kind_of(values: np.ndarray) -> _Kind:
     if whole:
         return _Kind.SORTED if is_sorted else _Kind.WHOLE
     if wide.shape[-1] > 1 and any(
-        (np.abs(total - 1) < _NORMALISED).all() for total in (wide.sum(-1), np.square(wide).sum(-1))
+        (np.abs(terms(wide).sum(-1) - 1) < _NORMALISED).all() for terms in (np.asarray, np.square, np.exp)
     ):
         return _Kind.NORMALISED
     if is_sorted and wide.size >= _FEW:
