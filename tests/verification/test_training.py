@@ -264,6 +264,13 @@ def test_a_tie_in_a_layer_s_own_backward_pass_is_no_fault():
     assert run, run
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_either_slope_is_right_at_a_kink(seed):
+    torch.manual_seed(seed)
+    x = (4 * torch.randn(32, 512)).bfloat16()
+    assert (x == 6).any() and verify(F.relu6, x, candidate=lambda x: x.clamp(0, 6), backward=True)
+
+
 def sine(fault):
     class Sine(torch.autograd.Function):
         @staticmethod

@@ -11,6 +11,7 @@ import numpy as np
 
 from kernlab.numerics.arrays import format_of
 from kernlab.numerics.formats import FORMATS, Format
+from kernlab.numerics.rule.patterns import LOST
 from kernlab.verification.runner.arguments import Arguments
 from kernlab.verification.runner.arrays import (
     Array,
@@ -382,7 +383,7 @@ def row_errors(values: np.ndarray, ref: np.ndarray) -> np.ndarray:
 
 
 def _jumped(ref: np.ndarray, moved: np.ndarray, gentle: Sequence[np.ndarray], gain: int) -> np.ndarray:
-    """Which elements lie in rows that moved out of all proportion to the push."""
+    """Which elements moved out of all proportion to the push, with their row or alone, as at a kink."""
     if format_of(ref).exact:
         return np.asarray(moved != ref)
     usual = np.mean([row_errors(each, ref) for each in gentle], 0)
@@ -392,4 +393,7 @@ def _jumped(ref: np.ndarray, moved: np.ndarray, gentle: Sequence[np.ndarray], ga
         usual = np.maximum(usual, usual.mean())
     elif (live := one_step > 0).any():  # A row that is far noisier than most has tipped a tie already.
         usual[live] = np.minimum(usual, 2 * np.median(usual[live] / one_step[live]) * one_step)[live]
-    return np.repeat(row_errors(moved, ref) > _JUMP * gain * usual, width).reshape(ref.shape)
+    limits = _JUMP * gain * usual[:, None]
+    moves, sizes = (np.abs(as_rows(each)) for each in (difference(moved, ref), real(ref)))
+    is_alone = (moves > 2 * limits) & (moves > LOST * sizes)
+    return ((row_errors(moved, ref)[:, None] > limits) | is_alone).reshape(ref.shape)
