@@ -61,6 +61,23 @@ def test_a_scalar_that_barely_shows_must_not_be_ignored():
     blamed(capped, (X, 50.0), lambda x, cap: x.copy(), "with input.1 = 0.25")
 
 
+def test_an_epsilon_may_stand_elsewhere_if_the_reference_never_feels_it():
+    def unit(x, eps):
+        return x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), np.float32(eps))
+
+    assert verify(unit, (X, 1e-6), candidate=lambda x, eps: x / np.sqrt((x * x).sum(-1, keepdims=True) + eps))
+
+
+def test_logarithms_of_decays_stay_negative():
+    def decayed(x, step, rate, most=np.inf):
+        return x * np.exp(np.minimum(step * rate, most))
+
+    assert verify(decayed, (X, np.abs(Y), -np.abs(X[0])), candidate=lambda *given: decayed(*given, most=0))
+    blamed(
+        decayed, (X, np.abs(Y), np.abs(X[0])), lambda x, step, rate: decayed(x, abs(step), rate), "both signs"
+    )
+
+
 def test_a_window_must_not_be_ignored_but_may_be_whole_tiles():
     def windowed(x, window):
         return x[:, -window:].sum(-1)

@@ -114,3 +114,16 @@ def test_a_queried_grid_is_saved_with_its_shapes_and_numbers(too_wide, tmp_path)
         again.frame.drop(columns="file"), failed.frame.drop(columns="file").reset_index(drop=True)
     )
     assert again.comparisons.keys() == failed.comparisons.keys()
+
+
+def test_small_values_keep_the_error_of_usual_ones_but_must_not_be_lost():
+    def tanh(x):
+        return 2 / (1 + np.exp(-2 * x)) - 1
+
+    def inputs(shape, dtype):
+        return np.random.randn(*shape).astype(dtype)
+
+    cases = {"shapes": [(16, 64)], "dtypes": ["float32"]}
+    assert verify(np.tanh, inputs, candidate=tanh, **cases)
+    runs = verify(np.tanh, inputs, candidate=lambda x: np.tanh(x) * (abs(x).max() > 0.01), **cases)
+    assert list(runs.query("verdict == 'FAIL'").frame.edge) == ["small values"]

@@ -271,6 +271,28 @@ def test_either_slope_is_right_at_a_kink(seed):
     assert (x == 6).any() and verify(F.relu6, x, candidate=lambda x: x.clamp(0, 6), backward=True)
 
 
+def test_torch_s_own_attention_passes_where_a_gradient_is_exactly_0():
+    def plain(q, k, v):
+        future = torch.ones(len(q[0, 0]), len(q[0, 0]), dtype=torch.bool).triu(1)
+        return (q @ k.mT / q.shape[-1] ** 0.5).masked_fill(future, -torch.inf).softmax(-1) @ v
+
+    def inputs(shape, dtype):
+        return tuple(torch.randn(1, 2, *shape, dtype=dtype, requires_grad=True) for _ in range(3))
+
+    fused = partial(F.scaled_dot_product_attention, is_causal=True)
+    runs = verify(plain, inputs, candidate=fused, shapes=[(16, 32)], dtypes=[torch.float32])
+    assert runs, runs
+
+
+@pytest.mark.parametrize("size", [1, 1e2, 1e4])
+def test_large_inputs_hide_no_fault_in_a_small_gradient(size):
+    def norm(share):
+        return lambda x, weight: F.rms_norm(x * share + (x * (1 - share)).detach(), (48,), weight)
+
+    inputs = size * torch.randn(24, 48), torch.randn(48)
+    assert verdict(norm(1), inputs, candidate=norm(0.995), backward=True, edges=False) == "FAIL"
+
+
 def sine(fault):
     class Sine(torch.autograd.Function):
         @staticmethod

@@ -14,6 +14,7 @@ from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.arguments import Arguments
 from kernlab.verification.runner.arrays import is_numeric, quietly, real, same, sample
 from kernlab.verification.runner.cases import added_oracle, run_added
+from kernlab.verification.runner.gradients import is_gradient
 from kernlab.verification.runner.indices import DistinctIndices, reversed_ranges
 from kernlab.verification.runner.magnitudes import later_overflows, magnifications
 from kernlab.verification.runner.observation import Inputs, Observation
@@ -150,12 +151,25 @@ class Edges:
                 if self._has_same_results(aside):  # As with a cap that no value reaches.
                     self._blame_if_ignored(scalar)
                 return value
+            if (
+                aside
+                and aside.failure
+                and scalar.is_tiny
+                and not self._is_wrong_where_it_counts(aside.failure)
+            ):
+                return None
             failed = failed or aside
         if failed:
             self._blame(failed)
         elif not scalar.near:
             self._blame_if_ignored(scalar)
         return None
+
+    def _is_wrong_where_it_counts(self, failure: Checked) -> bool:
+        """Whether a forward result is wrong that the change has moved in the reference."""
+        moved = failure.oracle.want.differences(self._first.oracle.want)
+        wrong = [pair.name for pair in failure.judgement.pairs if pair.wrong]
+        return any(not is_gradient(name) for name in moved if name in wrong)
 
     def _blame_if_ignored(self, scalar: Scalar) -> None:
         aside = self._run_with({scalar.name: scalar.far})

@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 from kernlab.core.errors import InputError
 from kernlab.numerics.formats import find_format
+from kernlab.verification.runner import residues
 from kernlab.verification.runner.arguments import Arguments, parameters_of
-from kernlab.verification.runner.arrays import quietly
+from kernlab.verification.runner.arrays import is_numeric, quietly
 from kernlab.verification.runner.cases import oracle_in_domain
 from kernlab.verification.runner.check import check
 from kernlab.verification.runner.conclusion import conclude
@@ -137,8 +138,13 @@ class Grid:
         except Exception:
             return None
 
-    def _once(self, inputs: Inputs | None, about: str) -> Run | None:
-        """One call of each side. None if the reference cannot take the inputs, or they prove nothing."""
+    def _once(
+        self, inputs: Inputs | None, about: str, allowed: Mapping[str, float] | None = None
+    ) -> Run | None:
+        """One call of each side. None if the reference cannot take the inputs, or they prove nothing.
+
+        `allowed` has the residues that arrays may have, by name.
+        """
         if inputs is None:
             return None
         session, case = self._session, Case(inputs, about, edge=True)
@@ -146,6 +152,9 @@ class Grid:
             oracle = oracle_in_domain(session.first_oracle, case, session.usual_not_finite)
             if oracle is None:
                 return None
+            for name, size in (allowed or {}).items():
+                if is_numeric(oracle.want.values.get(name)):
+                    oracle.allow_residue(name, size)
             trial = Trial(session, session.kernels)
             trial.run(case, oracle)
             run = conclude(trial)
@@ -165,12 +174,18 @@ class Grid:
         if not self._session.dependent_input and (first := next(variations.scalables(), None)):
             scaled = partial(variations.scaled, first)
             edges |= {LARGE_VALUES: map(scaled, large_sizes(first)), SMALL_VALUES: map(scaled, SMALL_SIZES)}
+        allowed = self._residues(inputs)
         for edge, choices in edges.items():  # Each takes the most extreme that the reference can.
             for arguments in filter(None, choices):
-                run = self._once(Inputs(arguments, inputs.rng), f"at an edge ({edge})")
+                run = self._once(Inputs(arguments, inputs.rng), f"at an edge ({edge})", allowed.get(edge))
                 if run and run.row["verdict"] != INCONCLUSIVE:
                     self._add(run, cell, edge)
                     break
+
+    def _residues(self, usual: Inputs) -> dict[str, dict[str, float]]:
+        with quietly():
+            seen = self._session.first_oracle(Case(usual)).want
+        return {SMALL_VALUES: residues.on_small_values(seen), LARGE_VALUES: residues.on_large_values(seen)}
 
     def _shrink(self) -> None:
         """Shorten one axis at a time of the smallest shape that fails, for as long as it still fails."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from kernlab.numerics.arrays import format_of
 from kernlab.numerics.formats import FORMATS, Format
-from kernlab.numerics.rule.patterns import LOST
+from kernlab.verification.runner import residues
 from kernlab.verification.runner.arguments import Arguments
 from kernlab.verification.runner.arrays import (
     Array,
@@ -29,6 +29,7 @@ from kernlab.verification.runner.arrays import (
 from kernlab.verification.runner.gradients import is_gradient
 from kernlab.verification.runner.observation import Inputs, NotFinite, Observation
 from kernlab.verification.runner.perturbation import Perturbation, can_perturb, working_unit
+from kernlab.verification.runner.rows import jumped
 from kernlab.verification.runner.state import SavedArray
 from kernlab.verification.runner.torch_modes import computing_in
 
@@ -41,8 +42,7 @@ _TIE_GAINS = (4, 8, 1)  # How many times as hard the runs that look for near tie
 _FIRST_TIE_DRAW = 99  # After those of the gentle runs.
 _GRADIENT_GAIN = 4  # Only in 32 and 64 bits, where it is still far below any fault.
 _FIRST_WEIGHTS_DRAW = 3
-_JUMP = 4  # A row has jumped if it moves this many times as far as the push explains.
-_FEW = 16  # Fewer values than this say little about their row.
+_FEW = 16
 _SOURCE_SHARE = 1 / 8  # Of an input's rounding error, that reaches a tiny result worked out from it.
 _WORST_RETYPED_ERROR = 1024  # Unit roundoffs. A run in another type that is further off has broken down.
 CANCELLED = 2.0**-10  # Of the inputs' size: what float32 may leave of terms that cancel, after a division.
@@ -73,6 +73,7 @@ class Oracle:
     def __init__(self, reference: Reference, inputs: Inputs, precision: Format | None) -> None:
         self._reference, self.inputs, self.precision = reference, inputs, precision
         self.baselines: dict[str, list[np.ndarray]] = {}
+        self.retyped: dict[str, np.ndarray] = {}  # Of those, the run that shows the reference's own error.
         self._done: set[tuple[str, str]] = set()  # Which kind of run has been made for which name.
         self._following: dict[tuple[str, str], bool] = {}  # By the names of a result and of an input.
         self.want = self.run_again()
@@ -118,10 +119,14 @@ class Oracle:
 
     def is_wide_sum(self, out: np.ndarray, ref: np.ndarray) -> bool:
         """Whether both sides reduce a narrower first input to a wide result, as a loss or a norm does."""
-        first = next(iter(self._rounded_inputs.values()), None)
-        if first is None or self.precision or ref.size * _FEW > first.size:
+        if self.precision or not self._is_reduction(ref):
             return False
-        return all(0 < format_of(each).unit < format_of(first).unit for each in (out, ref))
+        narrow = format_of(next(iter(self._rounded_inputs.values()))).unit
+        return all(0 < format_of(each).unit < narrow for each in (out, ref))
+
+    def _is_reduction(self, ref: np.ndarray) -> bool:
+        first = next(iter(self._rounded_inputs.values()), None)
+        return first is not None and ref.size * _FEW <= first.size
 
     def longest_sum(self, ref: np.ndarray) -> int:
         """How many terms an element of `ref` may be the sum of."""
@@ -253,12 +258,24 @@ class Oracle:
                 ]
 
     def add_residues(self, names: Collection[str]) -> None:
-        """At width 1, terms that cancel exactly in the reference may leave a residue in any element."""
-        for name in self._not_yet("residues", names) if self.width == 1 else ():
+        inputs = list(self._rounded_inputs.values())
+        gradients = [each for each in self.want.gradients.values() if each is not None]
+        for name in self._not_yet("residues", names):
             ref = np.asarray(self.want.values[name])
-            if format_of(ref).kind == "float" and not real(ref).any():
-                residue = np.full(ref.shape, _RESIDUE * self.input_size)
-                self.baselines.setdefault(name, []).insert(0, residue)
+            if self.width == 1 and not real(ref).any():
+                self.allow_residue(name, _RESIDUE * self.input_size)
+            elif is_gradient(name):
+                self.allow_residue(name, residues.of_gradient(ref, gradients, inputs))
+            elif self._is_reduction(ref):
+                self.allow_residue(name, residues.of_reduction(ref, inputs[0]))
+
+    def allow_residue(self, name: str, size: float | np.ndarray) -> None:
+        """Let the elements of an array have errors of about this size."""
+        ref = np.asarray(self.want.values[name])
+        if format_of(ref).kind == "float" and np.any(size):
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], ref.shape)
+            # First, since the rule takes the patterns that it allows from the first baselines.
+            self.baselines.setdefault(name, []).insert(0, np.asarray(real(ref) + signs * size))
 
     def add_retyped_runs(self, names: Collection[str]) -> None:
         """Run in float64, which shows the reference's own error, and with float64 as narrow as is fair.
@@ -280,8 +297,8 @@ class Oracle:
         for target in (_FLOAT64, narrow) if narrow is not _FLOAT64 else ():
             for name, values in self._arrays(floats, partial(self._retyped, target)).items():
                 if self._is_sound(name, values, floats[name], narrow):
-                    # First, since the rule takes the patterns that it allows from the first baselines.
                     self.baselines.setdefault(name, []).insert(0, values)
+                    self.retyped.setdefault(name, values)
 
     def _is_sound(self, name: str, retyped: np.ndarray, ref: np.ndarray, narrow: Format) -> bool:
         """Whether a run in another type shows rounding errors, and no overflow or unstable formula."""
@@ -327,10 +344,10 @@ class Oracle:
             push = Perturbation(_FIRST_TIE_DRAW + draw, gain, self.precision, splits_ties=True)
             for name, moved in self._perturbed_arrays(new, push).items():
                 ref, values = np.asarray(self.want.values[name]), self._from_the_same_start(name, moved, push)
-                jumped = _jumped(ref, values, self.baselines[name][:4], push.gain)
-                if jumped.any():
+                has_jumped = jumped(ref, values, self.baselines[name][:4], push.gain)
+                if has_jumped.any():
                     self._done.add(("jumped", name))
-                    self.baselines[name].append(np.where(jumped, values, ref.astype(values.dtype)))
+                    self.baselines[name].append(np.where(has_jumped, values, ref.astype(values.dtype)))
         return any(("jumped", name) in self._done for name in names)
 
     def find_narrower_type(self, name: str) -> bool:
@@ -368,32 +385,3 @@ def _update_share(ref: np.ndarray, start: np.ndarray) -> float:
     with np.errstate(all="ignore"):
         share = float(np.abs(sample(ref) - sample(start)).sum() / np.abs(sample(ref)).sum())
     return share if share >= 0 else math.inf
-
-
-def as_rows(values: np.ndarray) -> np.ndarray:
-    """A matrix whose rows run along the last axis. A vector's elements are a row each."""
-    lengths = [length for length in values.shape if length > 1]
-    return values.reshape(-1, lengths[-1] if len(lengths) > 1 else 1)
-
-
-def row_errors(values: np.ndarray, ref: np.ndarray) -> np.ndarray:
-    """The mean finite error of each row."""
-    errors = np.abs(difference(as_rows(values), as_rows(ref)))
-    return np.where(np.isfinite(errors), errors, 0).mean(1)
-
-
-def _jumped(ref: np.ndarray, moved: np.ndarray, gentle: Sequence[np.ndarray], gain: int) -> np.ndarray:
-    """Which elements moved out of all proportion to the push, with their row or alone, as at a kink."""
-    if format_of(ref).exact:
-        return np.asarray(moved != ref)
-    usual = np.mean([row_errors(each, ref) for each in gentle], 0)
-    one_step = working_unit(format_of(ref)) * row_errors(np.zeros_like(ref), ref)
-    usual, width = np.maximum(usual, one_step / 2), as_rows(ref).shape[1]
-    if width < _FEW:
-        usual = np.maximum(usual, usual.mean())
-    elif (live := one_step > 0).any():  # A row that is far noisier than most has tipped a tie already.
-        usual[live] = np.minimum(usual, 2 * np.median(usual[live] / one_step[live]) * one_step)[live]
-    limits = _JUMP * gain * usual[:, None]
-    moves, sizes = (np.abs(as_rows(each)) for each in (difference(moved, ref), real(ref)))
-    is_alone = (moves > 2 * limits) & (moves > LOST * sizes)
-    return ((row_errors(moved, ref)[:, None] > limits) | is_alone).reshape(ref.shape)

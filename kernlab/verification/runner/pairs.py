@@ -14,8 +14,9 @@ from kernlab.numerics.noise import Baselines
 from kernlab.numerics.result import Comparison, compare
 from kernlab.verification.runner.arrays import difference, mean_size, same
 from kernlab.verification.runner.gradients import is_gradient
-from kernlab.verification.runner.oracle import CANCELLED, WEAK, Oracle, as_rows, row_errors
+from kernlab.verification.runner.oracle import CANCELLED, WEAK, Oracle
 from kernlab.verification.runner.perturbation import working_unit
+from kernlab.verification.runner.rows import as_rows, row_errors
 from kernlab.verification.runner.settings import Settings
 
 _HOPELESS = 100  # Times its tolerance, an error is too large for another ordinary run to explain.
@@ -234,20 +235,27 @@ def _judged(name: str, out: np.ndarray, ref: np.ndarray, oracle: Oracle) -> Pair
         # Its terms' errors average out, as the baselines show. Only the sum may be rounded as they are.
         baselines, compute = [widen(ref) * (1 + compute.unit / 2), *baselines], None
 
-    def judge(pick: Callable[[np.ndarray], np.ndarray], accumulations: int | None = None) -> Comparison:
+    def judge(
+        pick: Callable[[np.ndarray], np.ndarray] = np.asarray,
+        accumulations: int | None = None,
+        runs: Sequence[np.ndarray] = baselines,
+    ) -> Comparison:
         return compare(
             pick(judged_out),
             pick(judged_ref),
-            baseline=_all_of([pick(each) for each in baselines]),
+            baseline=_all_of([pick(each) for each in runs]),
             start=None if start is None else pick(start),
             compute_dtype=compute,
             accumulations=accumulations,
             equal_nan=True,
         )
 
-    made = judge(np.asarray)
+    made = judge()
     if not made.passed and format.bits >= 32 and (terms := oracle.longest_sum(ref)) > _LONG_SUM:
-        made = judge(np.asarray, terms) or made
+        made = judge(accumulations=terms) or made
+    # Moved inputs show nothing of what comes from integers, as angles do, and only thin out that run.
+    if not made.passed and baselines and name in oracle.retyped:
+        made = judge(runs=[oracle.retyped[name]]) or made
     # Equal rows, as of padding, have equal errors, which are one error and no pattern.
     if not made.passed and made.mismatches == 0 and (rows := _distinct_rows(out, ref)) is not None:
         made = judge(lambda values: as_rows(values)[rows]) or made

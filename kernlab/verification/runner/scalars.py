@@ -15,6 +15,7 @@ from kernlab.verification.runner.graph import is_array
 _SHRINK = 0.75  # It keeps a share a share, and shows in 16 bits.
 _ORDINARY = 0.25  # An epsilon or a cap of this size changes ordinary values.
 _SLIGHT = 0.1  # Below this, a fault in an epsilon or a rate of decay may be lost in rounding.
+_TINY = 1e-3
 _BEYOND_ANY_AXIS = 5
 
 
@@ -24,6 +25,7 @@ class Scalar(NamedTuple):
     far: float  # It need not be right here, but its result must not stay as it was.
     # An integer is a quantity if these give two results. An axis refuses the second, and a flag gives one.
     probes: tuple[int, int] | None = None
+    is_tiny: bool = False  # Such as an epsilon, whose own square or gradient a kernel may neglect.
 
 
 def scalars_of(arguments: Arguments) -> Iterator[Scalar]:
@@ -36,7 +38,7 @@ def scalars_of(arguments: Arguments) -> Iterator[Scalar]:
             continue
         if not isinstance(value, Integral):
             if math.isfinite(number := float(cast(SupportsFloat, value))):
-                yield Scalar(name, _near(number), _ORDINARY)
+                yield Scalar(name, _near(number), _ORDINARY, is_tiny=0 < abs(number) < _TINY)
         elif (whole := int(value)) in (0, 1) and whole not in sizes:
             yield Scalar(name, (whole + 1,), whole + 1, (whole + 1, whole + _BEYOND_ANY_AXIS))
         elif whole == 1 or (whole > 1 and whole not in sizes):

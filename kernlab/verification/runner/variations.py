@@ -138,12 +138,19 @@ class Variations:
         return self._changed(changed)
 
     def both_signs(self) -> Iterator[Change]:
-        """With the signs mixed in all floats that have only one; then in each alone."""
-        rng, changed = np.random.default_rng(4), {}
+        """With the signs mixed in all floats that have only one; then in each alone.
+
+        A later input of only negative values is no accident. Then the signs of all later ones have a meaning.
+        """
+        rng, first = np.random.default_rng(4), next(iter(self._inputs), "")
+        changed: dict[str, np.ndarray] = {}
         for name, values in self._of_kind(_Kind.RANDOM, _Kind.PATTERNED, _Kind.SORTED).items():
             if format_of(values).kind != "float" or format_of(values).lowest >= 0:
                 continue
             wide = real(values)
+            if name != first and wide.max() < 0 and wide.size > 1:
+                changed = {first: changed[first]} if first in changed else {}
+                break
             if np.isfinite(wide).all() and (wide.min() >= 0 or wide.max() <= 0):
                 if self._inputs[name].kind is _Kind.SORTED:
                     changed[name] = wide - np.median(wide)

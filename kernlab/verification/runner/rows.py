@@ -1,0 +1,42 @@
+"""Errors row by row, and the rows that jump when the inputs are pushed, as at a near tie."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kernlab.numerics.arrays import format_of
+from kernlab.numerics.rule.patterns import LOST
+from kernlab.verification.runner.arrays import difference, real
+from kernlab.verification.runner.perturbation import working_unit
+
+_JUMP = 4  # A row has jumped if it moves this many times as far as the push explains.
+_NARROW = 16  # Fewer values than this say little about their row.
+
+
+def as_rows(values: np.ndarray) -> np.ndarray:
+    """A matrix whose rows run along the last axis. A vector's elements are a row each."""
+    lengths = [length for length in values.shape if length > 1]
+    return values.reshape(-1, lengths[-1] if len(lengths) > 1 else 1)
+
+
+def row_errors(values: np.ndarray, ref: np.ndarray) -> np.ndarray:
+    """The mean finite error of each row."""
+    errors = np.abs(difference(as_rows(values), as_rows(ref)))
+    return np.where(np.isfinite(errors), errors, 0).mean(1)
+
+
+def jumped(ref: np.ndarray, moved: np.ndarray, gentle: Sequence[np.ndarray], gain: int) -> np.ndarray:
+    """Which elements moved out of all proportion to the push, with their row or alone, as at a kink."""
+    if format_of(ref).exact:
+        return np.asarray(moved != ref)
+    usual = np.mean([row_errors(each, ref) for each in gentle], 0)
+    one_step = working_unit(format_of(ref)) * row_errors(np.zeros_like(ref), ref)
+    usual, width = np.maximum(usual, one_step / 2), as_rows(ref).shape[1]
+    if width < _NARROW:
+        usual = np.maximum(usual, usual.mean())
+    elif (live := one_step > 0).any():  # A row that is far noisier than most has tipped a tie already.
+        usual[live] = np.minimum(usual, 2 * np.median(usual[live] / one_step[live]) * one_step)[live]
+    limits = _JUMP * gain * usual[:, None]
+    moves, sizes = (np.abs(as_rows(each)) for each in (difference(moved, ref), real(ref)))
+    is_alone = (moves > 2 * limits) & (moves > LOST * sizes)
+    return ((row_errors(moved, ref)[:, None] > limits) | is_alone).reshape(ref.shape)
