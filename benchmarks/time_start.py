@@ -21,6 +21,16 @@ def first_results():
     }
 
 
+def compiling(shown):
+    """The calls that compile. Small arrays do not, and emulation has its own table."""
+    arrays = "import kernlab as kl, numpy as np; x = np.linspace(1, 2, 10**7); y = x.astype('float32')"
+    return {
+        ("read_ptx", "first result, shown"): shown["read_ptx"],
+        ("compare", "10M elements, shown"): f"{arrays}; kl.compare(y, x)._repr_html_()",
+        ("assert_close", "10M elements"): f"{arrays}; kl.assert_close(y, x, check_dtype=False)",
+    }
+
+
 def run():
     yield timed(
         "import kernlab", "new process", "", python("-c", "import kernlab"), "bare Python", python("-c", "")
@@ -28,10 +38,11 @@ def run():
     shown = {name: f"import kernlab as kl; {call}._repr_html_()" for name, call in first_results().items()}
     for name, code in shown.items():
         yield timed(name, "new process", "first result, shown", python("-c", code), samples=3)
-    for name in ("read_ptx", "compare"):  # The others compile nothing, and emulation has its own table.
+    for (name, about), code in compiling(shown).items():
         with tempfile.TemporaryDirectory() as folder:
-            cold = python("-c", shown[name], NUMBA_CACHE_DIR=folder)
-            yield Row(name, "first use on a machine", "first result, shown", clock(cold))
+            yield Row(
+                name, "first use on a machine", about, clock(python("-c", code, NUMBA_CACHE_DIR=folder))
+            )
     with tempfile.TemporaryDirectory() as folder:
         data = [kl.example(domain) for domain in ("ptx", "gemm", "verification", "ir")]
         command = python("-m", "kernlab", "report", *data, "-o", Path(folder, "page.html"))
