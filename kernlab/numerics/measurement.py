@@ -13,9 +13,10 @@ from kernlab.numerics.arrays import Array, format_of, namespace_of, on_its_devic
 from kernlab.numerics.formats import FORMATS, Format
 from kernlab.numerics.rule import tally as portable
 from kernlab.numerics.rule.elements import Job
+from kernlab.numerics.rule.factor import unexplained_factor
 from kernlab.numerics.rule.limits import BASELINE_PATTERN
 from kernlab.numerics.rule.patterns import CLIFF, SPREAD_TEST
-from kernlab.numerics.rule.reasons import Pattern, worst_pattern
+from kernlab.numerics.rule.reasons import Pattern, whole_box, worst_pattern
 from kernlab.numerics.rule.scale import is_ordinary
 from kernlab.numerics.rule.tally import NO_TOLERANCE, QUOTIENTS, Tally
 from kernlab.numerics.rule.tiles import box_of
@@ -137,7 +138,7 @@ def measure(job: Job, shape: tuple[int, ...], tolerance: Tolerance) -> Measureme
     if job.rule.equal_nan and sums["out_nans"] == size:  # Nothing but NaNs is never a result.
         return measure(job._replace(rule=job.rule._replace(equal_nan=False)), shape, tolerance)
     mismatches, cells = int(tally.cell_failures.sum()), portable.cell_counts_of(shape)
-    pattern = None if mismatches else _pattern(job, shape, tally)
+    pattern = None if mismatches else _pattern(job, shape, tally) or _factor_under_noise(job, shape)
     tally.joint[0], tally.joint[1:QUOTIENTS] = tally.joint[:QUOTIENTS].sum(), 0  # One bin for errors of 0.
     used = np.flatnonzero(tally.joint != 0)
     failed = (
@@ -200,6 +201,20 @@ def _pattern(job: Job, shape: tuple[int, ...], tally: Tally) -> Pattern | None:
             if shown[CLIFF] > 0:  # How many values a kernel loses, if it loses any, is much down to chance.
                 slack[CLIFF] = math.inf
     return worst_pattern(job, shape, ratios / slack)
+
+
+def _factor_under_noise(job: Job, shape: tuple[int, ...]) -> Pattern | None:
+    """Baselines that only scatter do not excuse an output that is plainly the reference times a factor."""
+    if not (job.baselines and job.rule.automatic):
+        return None
+    places = spaced(_SURVEYED, math.prod(shape))
+    out, ref = (widen(_at(each, places)) for each in (job.out, job.ref))
+    baselines = (widen(_at(each, places)) for each in job.baselines)
+    if over_limit := unexplained_factor(out, ref, baselines, job.rule):
+        alone = _scan(job._replace(noise=None, baselines=()), shape)  # A baseline never tightens the rule.
+        if alone.cell_failures.any() or (_ratios(alone) > 1).any():
+            return Pattern("factor", over_limit, whole_box(shape))
+    return None
 
 
 def transposed(found: Measurement, axes: list[int]) -> Measurement:

@@ -15,6 +15,10 @@ from kernlab.numerics.outcomes import Outcome
 _WEAK = 0.2  # Noise of this share of the values hides most faults.
 # A lack of hints may be to blame up to this far over the tolerance, or up to this share of the values.
 _NEAR, _SLIGHT = 100, 0.03
+_TIES = 0.01  # Up to this share of integers can be ties, if they were rounded from floats.
+_SETTLE_TIES = (
+    "If these integers are rounded from floats, a tie can fall either way. Pass baseline=, or atol=1."
+)
 _SETTLE = (
     "If this kernel is right, it has more rounding error than its types suggest. Pass baseline= (a trusted "
     "kernel's output, beside a more precise ref), or declare accumulations=, compute_dtype= or roundings=."
@@ -81,10 +85,16 @@ def _may_be_right(outcome: Outcome) -> bool:
     return is_slight and causes <= {"narrow", "region", "scaled", "offset"}
 
 
+def _may_be_ties(found: Measurement) -> bool:
+    is_rare = 0 < found.mismatches <= _TIES * found.size
+    return is_rare and found.format.kind == "int" and found.format.bits <= 8 and found.max_abs_error == 1
+
+
 def notes(outcome: Outcome) -> list[Note]:
     found = outcome.found
     causes = [Note(each.sentence, "bad", each.cause.replace("_", " ")) for each in outcome.findings]
     advice = [Note(_SETTLE)] if _may_be_right(outcome) else []
+    advice += [Note(_SETTLE_TIES)] if _may_be_ties(found) else []
     return causes + [Note(caution, "warn", "weak test") for caution in cautions(found)] + advice
 
 

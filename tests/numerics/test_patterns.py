@@ -269,3 +269,25 @@ def test_values_that_start_alike_need_no_spread():
 def test_a_step_that_does_nothing_is_named_as_such():
     start = np.random.default_rng(0).standard_normal(4096).astype(np.float16)
     assert kl.compare(start, start - np.float16(1e-3) * np.sign(start), start=start).pattern == "update"
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("size", [32, 5000])
+def test_noise_that_scatters_excuses_scatter_but_no_plain_factor(seed, size):
+    rng = np.random.default_rng(seed)
+    ref = rng.standard_normal(size)
+    baseline, other = (ref * rng.normal(1.02, 0.05, (2, size))).astype(BF16)
+    assert kl.compare(other, ref, baseline=baseline)
+    assert kl.compare((ref * 1.05).astype(BF16), ref, baseline=baseline).pattern == "factor"
+
+
+def test_a_baseline_with_a_factor_of_its_own_excuses_one():
+    assert kl.compare((X * 1.05).astype(BF16), X, baseline=(X * 0.96).astype(BF16))
+
+
+def test_a_few_quantised_values_that_are_off_by_one_may_be_ties():
+    ref = (X * 20).astype(np.int8)
+    out = ref.copy()
+    out[::20, 5] += 1
+    assert not kl.compare(out, ref) and "a tie can fall" in repr(kl.compare(out, ref))
+    assert "a tie can fall" not in repr(kl.compare(ref + 1, ref))
