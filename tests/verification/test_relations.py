@@ -36,7 +36,7 @@ def test_fixed_inputs_that_depend_on_each_other_prove_too_little():
     assert found.verdict == "INCONCLUSIVE" and "as a function" in found.reason
 
 
-def test_a_kernel_may_count_on_inputs_that_both_sides_read():
+def test_only_without_edges_may_a_kernel_count_on_inputs_that_both_sides_read():
     def with_mean():
         x = np.random.randn(40, 64)
         return x, x.mean(-1, keepdims=True)
@@ -44,8 +44,26 @@ def test_a_kernel_may_count_on_inputs_that_both_sides_read():
     def variance(x, mean):
         return np.square(x - mean).mean(-1)
 
-    assert verify(variance, with_mean, candidate=lambda x, mean: (x * x).mean(-1) - mean[:, 0] ** 2)
-    assert verdict(variance, with_mean, candidate=lambda x, mean: (x * x).mean(-1)) == "FAIL"
+    def from_squares(x, mean):
+        return (x * x).mean(-1) - mean[:, 0] ** 2
+
+    found = row(variance, with_mean, candidate=from_squares)
+    assert found.verdict == "FAIL" and "`edges=False`" in found.notes
+    assert verify(variance, with_mean, candidate=from_squares, edges=False)
+    assert verdict(variance, with_mean, candidate=lambda x, mean: (x * x).mean(-1), edges=False) == "FAIL"
+
+
+@pytest.mark.parametrize("grid", [{}, {"shapes": [(40, 64)], "dtypes": ["float32"]}])
+def test_a_branch_that_only_mixed_inputs_reach_is_not_excused(grid):
+    def near_each_other(shape=(40, 64), dtype="float32"):
+        old = np.random.randn(*shape).astype(dtype)
+        return old + np.random.normal(0, 0.02, shape).astype(dtype), old
+
+    def clipped(new, old):
+        return np.exp(new - old).clip(0.8, 1.2)
+
+    runs = verify(clipped, near_each_other, candidate=lambda new, old: np.exp(new - old), **grid)
+    assert runs.frame.verdict[0] == "FAIL"
 
 
 @pytest.mark.parametrize("key", range(3))

@@ -350,3 +350,39 @@ def test_the_gradients_of_a_very_narrow_norm_are_zero_but_for_rounding(width):
     assert verify(own, inputs, candidate=exact, backward=True)
     assert verify(exact, inputs, candidate=own, backward=True)
     assert not verify(own, inputs, candidate=leaking, backward=True)
+
+
+def test_labels_need_no_gradient_but_other_inputs_do():
+    def without_second(x, target):
+        return F.binary_cross_entropy_with_logits(x, target.detach())
+
+    x, soft, loss = torch.randn(32, 16), torch.rand(32, 16), F.binary_cross_entropy_with_logits
+    assert verify(loss, (x, soft.round()), candidate=without_second, backward=True)
+    assert "input.1 is missing" in row(loss, (x, soft), candidate=without_second, backward=True).reason
+
+
+def test_a_reference_that_refuses_some_gradients_says_what_to_do():
+    norm, inputs = (
+        partial(F.batch_norm, training=True),
+        (torch.randn(32, 16), torch.zeros(16), torch.ones(16)),
+    )
+    found = row(norm, inputs, candidate=lambda *given: norm(*given), backward=True)
+    assert found.verdict == "INCONCLUSIVE" and "requires_grad" in found.reason
+    inputs[0].requires_grad_()
+    assert verify(norm, inputs, candidate=lambda *given: norm(*given))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rotary_frequencies_may_have_other_last_bits_but_no_fewer(seed):
+    def rotating(frequencies):
+        def rotate(x, positions):
+            angles, (a, b) = positions[:, None] * frequencies(torch.arange(64) / 64), x.chunk(2, -1)
+            return torch.cat([a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()], -1)
+
+        return rotate
+
+    torch.manual_seed(seed)
+    reference, inputs = rotating(lambda at: 10000**-at), (torch.randn(32, 128), torch.randint(4096, (32,)))
+    assert verify(reference, inputs, candidate=rotating(lambda at: torch.exp2(-at * 13.287712379549449)))
+    for wrong in (lambda at: (10000**-at).half().float(), lambda at: 10001**-at):
+        assert verdict(reference, inputs, candidate=rotating(wrong)) == "FAIL"

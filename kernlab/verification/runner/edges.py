@@ -113,7 +113,10 @@ class Edges:
         """One that the kernel counts on to fit the others. `draws` are inputs that it has not seen."""
         with quietly():
             name = read_only_by_kernel(self._variations, self._reference_on, self._fails)
-            return name or tied_to_its_draw(draws, self._fails)
+            # If both sides read it, the kernel may as well lack a branch that only mixed inputs reach.
+            if name or self._trial.session.settings.edges:
+                return name
+            return tied_to_its_draw(draws, self._fails)
 
     def _vary_scalars(self) -> None:
         """Each alone; then together, since a 0 may hide a fault in another."""

@@ -35,6 +35,12 @@ def grad_enabled() -> bool:
     return torch is not None and torch.is_grad_enabled()
 
 
+def _holds_labels(tensor: "torch.Tensor") -> bool:
+    """Zeros and ones, as targets and masks are. No kernel need give their gradient."""
+    zeros, ones = tensor == 0, tensor == 1
+    return bool((zeros | ones).all() and zeros.any() and ones.any())
+
+
 @cache
 def _normal_values() -> np.ndarray:
     return np.random.default_rng(0).standard_normal(_PERIOD)
@@ -46,7 +52,7 @@ class Backward:
 
     # For each of the reference's parameters, the tensors whose gradients add up to its gradient.
     parameters: Mapping[str, Sequence["torch.Tensor"]]
-    all_inputs: bool = False  # Every float input, and not only those that require a gradient.
+    all_inputs: bool = False  # Every float input but labels, and not only those that require a gradient.
     writable: bool = False  # The call may write to its inputs, as a layer may to an activation.
     strided: bool = False  # The output gradients are not contiguous.
     only: frozenset[tuple[Hashable, ...]] | None = None  # The keys of the outputs that count, if not all do.
@@ -56,14 +62,14 @@ class Backward:
     def track(self, arguments: Arguments) -> tuple[Arguments, dict[str, "torch.Tensor"]]:
         """The arguments to call with, and the tensors among them whose gradients are wanted."""
         inputs, passed = {}, arguments.arrays()
-        for name, array in passed.items():
+        for at, (name, array) in enumerate(passed.items()):
             if not (
                 is_tensor(array) and is_dense(array) and (array.is_floating_point() or array.is_complex())
             ):
                 continue
             if array.requires_grad and not self.writable:
                 inputs[name] = array
-            elif array.requires_grad or self.all_inputs:
+            elif array.requires_grad or (self.all_inputs and not (at and _holds_labels(array))):
                 inputs[name] = array.detach().requires_grad_()
                 # Autograd lets nothing write to a leaf.
                 copy: torch.Tensor = clone(array.detach())

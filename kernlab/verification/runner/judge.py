@@ -176,7 +176,10 @@ def _incomparable(
             return doubt
         judgement.notes.append(doubt)
     if whole and settings.backward and not judgement.has_gradients:
-        return "the reference's output has no gradient to compare"
+        return (
+            "the reference gives no gradient to compare; if it refuses one for some inputs, "
+            "set `requires_grad` on the others and leave out `backward`"
+        )
     return None
 
 

@@ -1,7 +1,6 @@
 """The reference on one set of inputs: what it does, and how far rounding alone moves that."""
 
 import math
-import sys
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
@@ -23,6 +22,7 @@ from kernlab.verification.runner.arrays import (
     on_host,
     quietly,
     real,
+    same,
     sample,
     with_values,
 )
@@ -31,7 +31,7 @@ from kernlab.verification.runner.observation import Inputs, NotFinite, Observati
 from kernlab.verification.runner.perturbation import Perturbation, can_perturb, working_unit
 from kernlab.verification.runner.rows import jumped
 from kernlab.verification.runner.state import SavedArray
-from kernlab.verification.runner.torch_modes import computing_in
+from kernlab.verification.runner.torch_modes import approximating, computing_in
 
 WEAK = 0.2  # Outputs that rounding moves by this share of their size prove nothing.
 _FLOAT32, _FLOAT64 = FORMATS["float32"], FORMATS["float64"]
@@ -42,6 +42,7 @@ _TIE_GAINS = (4, 8, 1)  # How many times as hard the runs that look for near tie
 _FIRST_TIE_DRAW = 99  # After those of the gentle runs.
 _GRADIENT_GAIN = 4  # Only in 32 and 64 bits, where it is still far below any fault.
 _FIRST_WEIGHTS_DRAW = 3
+_APPROXIMATED_RUNS = 2
 _FEW = 16
 _SOURCE_SHARE = 1 / 8  # Of an input's rounding error, that reaches a tiny result worked out from it.
 _WORST_RETYPED_ERROR = 1024  # Unit roundoffs. A run in another type that is further off has broken down.
@@ -73,7 +74,7 @@ class Oracle:
     def __init__(self, reference: Reference, inputs: Inputs, precision: Format | None) -> None:
         self._reference, self.inputs, self.precision = reference, inputs, precision
         self.baselines: dict[str, list[np.ndarray]] = {}
-        self.retyped: dict[str, np.ndarray] = {}  # Of those, the run that shows the reference's own error.
+        self.own_errors: dict[str, list[np.ndarray]] = {}  # Of those, the runs on unmoved inputs.
         self._done: set[tuple[str, str]] = set()  # Which kind of run has been made for which name.
         self._following: dict[tuple[str, str], bool] = {}  # By the names of a result and of an input.
         self.want = self.run_again()
@@ -298,7 +299,24 @@ class Oracle:
             for name, values in self._arrays(floats, partial(self._retyped, target)).items():
                 if self._is_sound(name, values, floats[name], narrow):
                     self.baselines.setdefault(name, []).insert(0, values)
-                    self.retyped.setdefault(name, values)
+                    self.own_errors.setdefault(name, [values])
+
+    def add_approximated_runs(self, names: Collection[str]) -> None:
+        """A position times a frequency magnifies the frequency's last bit, which no input has moved."""
+        names = self._not_yet("approximated", names)
+        for draw in range(_APPROXIMATED_RUNS if names and self._uses_torch else 0):
+            run = partial(self._reference.observe, self.inputs.arguments.copy(), None, approximating(draw))
+            found = self._arrays(names, run)
+            moved = {name: each for name, each in found.items() if not same(each, self.want.values[name])}
+            if not moved:
+                return
+            for name, values in moved.items():
+                self.baselines.setdefault(name, []).append(values)
+                self.own_errors.setdefault(name, []).append(values)
+
+    @property
+    def _uses_torch(self) -> bool:
+        return any(map(is_tensor, [*self.inputs.arguments.arrays().values(), *self.want.arrays]))
 
     def _is_sound(self, name: str, retyped: np.ndarray, ref: np.ndarray, narrow: Format) -> bool:
         """Whether a run in another type shows rounding errors, and no overflow or unstable formula."""
@@ -309,8 +327,7 @@ class Oracle:
 
     def _retyped(self, target: Format) -> Observation:
         arguments = self.inputs.arguments
-        arrays = [*arguments.arrays().values(), *self.want.arrays]
-        if "torch" in sys.modules and any(map(is_tensor, arrays)):
+        if self._uses_torch:
             others = [FORMATS[name] for name in ("bfloat16", "float16", "float32")]
             around = computing_in(target, others if target is _FLOAT64 else [_FLOAT64])
             # Each use of a narrow input would round its own gradient, and what they leave would be lost.
@@ -373,7 +390,7 @@ class Oracle:
                     np.quantile(abs(v[moved]), 0.75) for v in (up + down, up - down, real(ref))
                 )
             if curvature * odd < even and odd < _FEW * working_unit(narrower) * size:
-                self.precision, self.baselines, self._done = narrower, {}, set()
+                self.precision, self.baselines, self.own_errors, self._done = narrower, {}, {}, set()
                 return True
         return False
 

@@ -207,6 +207,7 @@ def _sources_of_noise(
     yield oracle.add_input_errors
     yield oracle.add_residues
     yield oracle.add_retyped_runs
+    yield oracle.add_approximated_runs
     if not patient or any(pair.wrong_everywhere(oracle) for pair in wrong()):
         return
     yield partial(oracle.add_perturbed_runs, runs=8)
@@ -253,9 +254,9 @@ def _judged(name: str, out: np.ndarray, ref: np.ndarray, oracle: Oracle) -> Pair
     made = judge()
     if not made.passed and format.bits >= 32 and (terms := oracle.longest_sum(ref)) > _LONG_SUM:
         made = judge(accumulations=terms) or made
-    # Moved inputs show nothing of what comes from integers, as angles do, and only thin out that run.
-    if not made.passed and baselines and name in oracle.retyped:
-        made = judge(runs=[oracle.retyped[name]]) or made
+    # Moved inputs show nothing of what comes from integers, as angles do, and only thin out those runs.
+    if not made.passed and name in oracle.own_errors:
+        made = judge(runs=oracle.own_errors[name]) or made
     # Equal rows, as of padding, have equal errors, which are one error and no pattern.
     if not made.passed and made.mismatches == 0 and (rows := _distinct_rows(out, ref)) is not None:
         made = judge(lambda values: as_rows(values)[rows]) or made

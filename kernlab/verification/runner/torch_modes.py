@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
 from kernlab.numerics.formats import Format
-from kernlab.verification.runner.arrays import is_tensor
+from kernlab.verification.runner.arrays import is_dense, is_tensor, on_host
+from kernlab.verification.runner.perturbation import Perturbation
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -15,6 +16,8 @@ _Function: TypeAlias = Callable[..., object]
 _Interceptor: TypeAlias = Callable[[_Function, Sequence[object], Mapping[str, object]], object]
 
 _ABOUT_THE_TENSOR_ITSELF = ("__get__", "__set__", "backward", "grad")
+_APPROXIMATED = ("exp", "exp2", "log", "log2", "pow", "__pow__", "__rpow__", "rsqrt")
+_APPROXIMATION_ERROR = 2.0**-22  # Two ulps of float32, as CUDA allows for `expf`.
 # On a GPU these meet a value outside their domain with an assertion, after which the device is lost.
 _ASSERTING = (
     *("bernoulli", "binary_cross_entropy", "multinomial", "poisson"),
@@ -65,6 +68,22 @@ def computing_in(target: Format, instead_of: Sequence[Format]) -> AbstractContex
         if getattr(function, "__name__", "") in _ABOUT_THE_TENSOR_ITSELF:
             return function(*args, **kwargs)
         return _converted(_call_converted(function, args, kwargs, cast), cast)
+
+    return _intercepting(intercept)
+
+
+def approximating(draw: int) -> AbstractContextManager[object]:
+    """Powers and logarithms in float32 have other last bits, as those of another math library would."""
+
+    def moved(tensor: "Tensor") -> "Tensor":
+        if tensor.dtype is not sys.modules["torch"].float32 or not is_dense(tensor):
+            return tensor
+        signs = Perturbation(draw).signs(on_host(tensor), 0, one_in=1)
+        return tensor * tensor.new_tensor(1 + _APPROXIMATION_ERROR * signs)
+
+    def intercept(function: _Function, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
+        result = function(*args, **kwargs)
+        return _converted(result, moved) if getattr(function, "__name__", "") in _APPROXIMATED else result
 
     return _intercepting(intercept)
 
