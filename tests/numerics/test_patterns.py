@@ -285,6 +285,12 @@ def test_a_baseline_with_a_factor_of_its_own_excuses_one():
     assert kl.compare((X * 1.05).astype(BF16), X, baseline=(X * 0.96).astype(BF16))
 
 
+def test_zeros_in_place_of_mere_noise_are_no_factor():
+    exact = np.where(X > 1, X, 0)
+    ref, baseline = (np.where(X > 1, X, 1e-9 * each).astype(np.float32) for each in (Y, Y[::-1]))
+    assert kl.compare(exact.astype(np.float32), ref, baseline=baseline)
+
+
 def test_a_few_quantised_values_that_are_off_by_one_may_be_ties():
     ref = (X * 20).astype(np.int8)
     out = ref.copy()

@@ -9,6 +9,7 @@ from kernlab.numerics.rule.limits import Rule
 _LEAST_VALUES = 12  # Fewer can be off alike by chance, and equal ones always are.
 _PLAIN, _FAINT = 6.0, 2.0  # A factor over its scatter: in a faulty output, and in a baseline that excuses it.
 _LEAST_FACTOR, _LEAST_ULPS = 2.0**-10, 1.5  # A sum or a few constants that all elements share can leave less.
+_LARGEST_FACTOR = 0.5  # Noise that excuses more has drowned the reference, where 0 may be right.
 
 
 @np.errstate(all="ignore")
@@ -26,5 +27,7 @@ def unexplained_factor(
         common = float(np.median(errors))
         return abs(common) if abs(common) > times_its_scatter * np.median(np.abs(errors - common)) else 0.0
 
-    over_limit = factor_of(out, _PLAIN) / max(_LEAST_FACTOR, _LEAST_ULPS * rule.ulp)
-    return over_limit if over_limit > 1 and not any(factor_of(each, _FAINT) for each in baselines) else 0.0
+    factor, limit = factor_of(out, _PLAIN), max(_LEAST_FACTOR, _LEAST_ULPS * rule.ulp)
+    if limit < factor < _LARGEST_FACTOR and not any(factor_of(each, _FAINT) for each in baselines):
+        return factor / limit
+    return 0.0
