@@ -38,8 +38,12 @@ class Launch:
         return self._fit(changed).active_warps / self.arch.max_warps
 
     @property
-    def limiter(self) -> str:
-        return limits.LIMITERS[int(self._own_fit.limiter)]
+    def limiters(self) -> list[str]:
+        """Each resource that has no room for another block. Easing only one of them gains nothing."""
+        allowed = zip(limits.LIMITERS, limits.blocks_by_each(self.arch, **self._numbers()), strict=True)
+        full = [name for name, blocks in allowed if blocks == self.blocks()]
+        # Once the SM's slots are taken, it is of no use to cut anything.
+        return full[:1] if full[0] in ("warps", "blocks") else full
 
     @property
     def refusal(self) -> str | None:

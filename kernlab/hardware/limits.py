@@ -48,21 +48,35 @@ def fit(
     carveout: Integers,
 ) -> Fit:
     """The scarcest resource decides. `shared_bytes` is static plus dynamic, and `carveout` a percentage."""
-    warps = _divide_up(block_size, WARP_SIZE)
-    by_warps = blocks_by_warps(arch, warps)
-    by_registers = blocks_by_registers(arch, warps, regs_per_thread)
-    by_shared = blocks_by_shared_memory(arch, shared_bytes, carveout)
-    by_barriers = blocks_by_barriers(arch, barriers)
-
+    limits = blocks_by_each(arch, block_size, regs_per_thread, shared_bytes, barriers, carveout)
+    by_warps, by_slots, by_registers, by_shared, by_barriers = limits
     blocks = np.minimum(np.minimum(by_warps, by_registers), np.minimum(by_shared, by_barriers))
-    blocks = np.minimum(blocks, arch.max_blocks)
-    limits = (by_warps, arch.max_blocks, by_registers, by_shared, by_barriers)
+    blocks = np.minimum(blocks, by_slots)
     limiter = _first_true([limit == blocks for limit in limits])
     too_many_registers = regs_per_thread > arch.registers_per_thread
     refusal = _first_true(
         [by_warps == 0, too_many_registers, by_registers == 0, by_shared == 0, by_barriers == 0]
     )
-    return Fit(blocks, blocks * warps, limiter, refusal)
+    return Fit(blocks, blocks * _divide_up(block_size, WARP_SIZE), limiter, refusal)
+
+
+def blocks_by_each(
+    arch: Architecture,
+    block_size: Integers,
+    regs_per_thread: Integers,
+    shared_bytes: Integers,
+    barriers: Integers,
+    carveout: Integers,
+) -> tuple[Integers, ...]:
+    """The blocks that each of `LIMITERS` has room for."""
+    warps = _divide_up(block_size, WARP_SIZE)
+    return (
+        blocks_by_warps(arch, warps),
+        arch.max_blocks,
+        blocks_by_registers(arch, warps, regs_per_thread),
+        blocks_by_shared_memory(arch, shared_bytes, carveout),
+        blocks_by_barriers(arch, barriers),
+    )
 
 
 def blocks_by_warps(arch: Architecture, warps: Integers) -> np.ndarray:

@@ -54,12 +54,12 @@ class OccupancyCurves:
         self._axes[0].set_yticks(_PERCENTS, [f"{share}%" for share in _PERCENTS])
 
     def show(self, launch: Launch) -> list[Artist]:
-        """Move the curves to `launch`. The limiting resource's is orange."""
+        """Move the curves to `launch`. Those of the limiting resources are orange."""
         share = launch.occupancy()
         for ax, panel, line, point in zip(self._axes, self._panels, self.lines, self.points, strict=True):
             values = launch.choices(panel.field)
             shares = launch.occupancy(**{panel.field: values})
-            colour = ORANGE if launch.limiter in panel.limiters and share < 1 else BLUE
+            colour = ORANGE if set(launch.limiters) & set(panel.limiters) and share < 1 else BLUE
             line.set(data=(values / panel.unit, shares * 100), color=colour)
             here = min(getattr(launch, panel.field) / panel.unit, ax.get_xlim()[1])
             point.set(data=([here], [share * 100]), markerfacecolor=colour)

@@ -20,7 +20,8 @@ def launch_report(launch: Launch, caveats: Sequence[str] = ()) -> Report:
     if room := headroom(launch):
         notes.append(room)
     share, capacity = float(launch.occupancy()), launch.arch.max_warps
-    limit = "The SM is full" if share == 1 else f"Limited by {_RESOURCES.get(launch.limiter, launch.limiter)}"
+    resources = join(_RESOURCES.get(name, name) for name in launch.limiters)
+    limit = "The SM is full" if share == 1 else f"Limited by {resources}"
     resident = f"{count(int(launch.blocks()), 'block')} per SM, {round(share * capacity)} of {capacity} warps"
     return Report(percent(share), _tone(share), f"{limit}: {resident}", [Notes([*notes, *caveats])])
 

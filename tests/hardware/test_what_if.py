@@ -66,6 +66,17 @@ def test_the_room_that_is_named_is_all_there():
     assert launch.blocks(shared_bytes=40_004 + room) < launch.blocks()
 
 
+def test_resources_that_tie_are_all_named():
+    tied = {"block_size": 256, "regs_per_thread": 128, "shared_bytes": 70_000}
+    blocks = kl.occupancy("sm_80", **tied).blocks_per_sm[0]
+    for eased in ({"regs_per_thread": 16}, {"shared_bytes": 0}):
+        assert kl.occupancy("sm_80", **tied | eased).blocks_per_sm[0] == blocks
+    widget = kl.explore_occupancy("sm_80", **tied)
+    assert "Limited by registers and shared memory" in widget.summary.value
+    by_threads, by_registers, by_shared = (line.get_color() for line in widget.figure.chart.lines)
+    assert by_registers == by_shared != by_threads
+
+
 def test_limits_come_from_the_table_alone():
     roomy = replace(ARCHITECTURES["sm_90"], shared_sizes_kib=(0, 512), barriers_per_sm=256)
     blocks = Launch(roomy).blocks(shared_bytes=np.array([250, 500, 900]) * 1024)

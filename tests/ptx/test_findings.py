@@ -58,6 +58,15 @@ def test_a_wrong_threshold_is_refused(wrong):
         read(thresholds=wrong)
 
 
+def test_fewer_registers_are_not_advised_alone_where_shared_memory_ties():
+    tied = found(read(bounds=BOUNDED, ptxas=log(registers=200, shared=100_000)))
+    assert "limited by registers and shared memory" in tied["PTX006"].message
+    assert "shared memory" in tied["PTX005"].help.split(". ")[-1]
+    alone = found(read(bounds=BOUNDED, ptxas=log(registers=200)))
+    assert "limited by registers, " in alone["PTX006"].message
+    assert "No more blocks fit" not in alone["PTX005"].help
+
+
 def test_an_estimate_gives_notes_only():
     report = read(holding(200), BOUNDED)
     assert severities(report) == {"PTX005": "info", "PTX008": "info"}

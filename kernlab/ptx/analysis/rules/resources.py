@@ -3,7 +3,7 @@
 import math
 from functools import lru_cache
 
-from kernlab.display.text import count, percent, show, size
+from kernlab.display.text import count, join, percent, show, size
 from kernlab.hardware.architectures import STATIC_SHARED_LIMIT
 from kernlab.hardware.launch import MAX_REGISTERS, Launch, advice
 from kernlab.ptx.analysis.finding import TRIG, TRIG_HELP, Finding, looped
@@ -150,10 +150,16 @@ def registers(subject: Subject, limits: Thresholds) -> Finding | None:
     cure = f"Fewer warps fit on an SM to hide latency. If that is what limits it, {_FEWER_LIVE}."
     share = subject.occupancy
     if subject.is_measured and facts.has_code and subject.limiter == "registers" and share:
+        if others := _limiters(subject)[1:]:
+            cure += f" No more blocks fit unless it also uses less of its {join(others)}."
         return Finding(
             "warning" if share < _ENOUGH_OCCUPANCY else "info", message, peak, cure, _latency_cost(share)
         )
     return Finding("info", message, peak, cure)
+
+
+def _limiters(subject: Subject) -> list[str]:
+    return subject.launch.limiters if subject.launch else []
 
 
 @lru_cache(maxsize=1024)  # A library's kernels have few distinct launches.
@@ -180,7 +186,7 @@ def occupancy(subject: Subject, limits: Thresholds) -> Finding | None:
         message = f"Cannot launch {blocks}: {subject.refusal}. {_first_advice(subject.launch)}"
         cure = "The launch fails. Use smaller blocks, or state their size with __launch_bounds__."
         return Finding("error", message.strip(), where, cure, math.inf)
-    message = f"Occupancy is {percent(share)}, limited by {subject.limiter}, {blocks}"
+    message = f"Occupancy is {percent(share)}, limited by {join(_limiters(subject))}, {blocks}"
     if _is_tuned(subject):
         return Finding("info", f"{message}; {_dense_loop(subject)}", where, _DENSE_HELP)
     cure = (
