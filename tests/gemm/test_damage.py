@@ -76,12 +76,29 @@ def test_a_column_keeps_its_own_decimal_mark():
     assert kl.read_sweep(titled).frame.time_ms.tolist() == [0.5, 0.25, 1.234]
 
 
+@pytest.mark.parametrize("sizes", [2, 6000])
+@pytest.mark.parametrize(("sep", "decimal"), [(";", ","), (";", "."), ("\t", ","), (",", ".")])
+def test_a_tile_is_no_decimal_number(sizes, sep, decimal):
+    times = {"128,16": 0.5, "128,160": 1.234, "128,128": 2.25}
+    rows = [(n, tile, n * time) for n in range(1, sizes + 1) for tile, time in times.items()]
+    table = pd.DataFrame(rows, columns=["n", "block_tile", "time_ms"]).round(3)
+    frame = kl.read_sweep(table.to_csv(sep=sep, decimal=decimal, index=False)).frame
+    assert frame.algorithm.tolist() == kl.read_sweep(table).frame.algorithm.tolist()
+    assert frame.algorithm.nunique() == 3
+    assert frame.time_ms.tolist() == table.time_ms.tolist()
+
+
+def test_a_kernel_named_tile_keeps_its_times():
+    frame = kl.read_sweep("n;naive;tile\n1;2,5;1,25\n2;4,75;2,4\n", unit="ms").frame
+    assert frame.time_ms[frame.algorithm == "tile"].tolist() == [1.25, 2.4]
+
+
 @pytest.mark.parametrize(
     "table",
     [
         "n;time_ms;spread\n1;0,5;0,1\n2;0.5;0,2\n3;1.234;0,3\n",
         "n;time_ms;spread\n1;1.234;0,1\n2;OOM;0,2\n3;OOM;0.3\n",
-        'n,tile,time_ms\n8,"64,64",1.234\n8,"32,32",2.345\n',
+        'n,pair,time_ms\n8,"64,64",1.234\n8,"32,32",2.345\n',
     ],
 )
 def test_a_number_between_two_notations_is_refused(table):

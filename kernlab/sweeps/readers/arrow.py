@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from kernlab.core.inputs import HEAD_BYTES, Input
-from kernlab.sweeps.readers.lines import LOCAL_NUMBER, NUMBER
+from kernlab.sweeps.readers.lines import LOCAL_NUMBER, NUMBER, TILE_HEADING
 
 SIZES = ("m", "n", "k")
 _BLOCK_BYTES = 4 << 20  # Each block makes dictionaries of its own, so Arrow's 1 MiB is slower.
@@ -93,6 +93,7 @@ class _Parser:
         return {
             name: kind
             for name in self.wanted
+            if self.decimal_mark == "." or not TILE_HEADING.fullmatch(name)
             for pattern, kind in kinds.items()  # The later wins.
             if pc.all(pc.match_substring_regex(table[name].cast(pa.string()), pattern)).as_py()
         }

@@ -16,6 +16,8 @@ _POINT_STYLE = re.compile(rf"-?(?:[1-9]\d{{0,2}}(?:(?:,|{_GROUP})\d{{3}})+|\d+)(
 _COMMA_STYLE = re.compile(rf"-?(?:[1-9]\d{{0,2}}(?:(?:\.|{_GROUP})\d{{3}})+|\d+)(?:,\d+)?(?:[eE][-+]?\d+)?")
 NUMBER = re.compile(r"[-+]?\.?\d[\d.,'’ \u00a0\u202f]*(?:[eE][-+]?\d+)?")  # In any style.
 LOCAL_NUMBER = rf"^ *-?[\d.]+(?:(?:,|{_GROUP})[\d.]+)+(?:[eE][-+]?\d+)? *$"
+TILE_HEADING = re.compile(r"(?i)(?:\w+[_ ])?(?:tile|block|grid|cluster|shape)s?(?:[_ ](?:shape|dims?))?")
+_SIDES = re.compile(r"[1-9]\d{0,3}(?:,[1-9]\d{0,3})+")
 
 
 def separator(line: str) -> str:
@@ -54,9 +56,22 @@ def rows(file: Input, sep: str) -> Iterator[tuple[int, str, list[str]]]:
             yield number, line, [plain.get(cell, cell[1]) for cell in enumerate(found)] if plain else found
 
 
+def _tile_columns(cells: dict[_Cell, int]) -> set[int]:
+    """Where `128,64` is a tile and no number. The heading alone does not tell: `tile` may be a kernel."""
+    headed = {at for at, text in cells if TILE_HEADING.fullmatch(text)}
+    numbers = ((at, text) for at, text in cells if at in headed and NUMBER.fullmatch(text))
+    return headed - {at for at, text in numbers if not text.isdecimal() and not _is_tile(text)}
+
+
+def _is_tile(text: str) -> bool:
+    sides = map(int, text.split(","))
+    return bool(_SIDES.fullmatch(text)) and all(side in (1, 2, 4) or side % 8 == 0 for side in sides)
+
+
 def _plain_numbers(cells: dict[_Cell, int], sep: str, file: Input) -> dict[_Cell, str]:
     """How to spell each number. The cells that can be read only one way settle the others."""
-    marked = [(at, text) for at, text in cells if not text.lstrip("-").isdigit()]
+    tiles = _tile_columns(cells)
+    marked = [(at, text) for at, text in cells if at not in tiles and not text.lstrip("-").isdigit()]
     point = {(at, text) for at, text in marked if _POINT_STYLE.fullmatch(text)}
     comma = {(at, text) for at, text in marked if _COMMA_STYLE.fullmatch(text)}
     usual, other, thousands = (comma, point, ".") if len(comma) > len(point) else (point, comma, ",")
