@@ -1,6 +1,7 @@
 """The verdict on one call, of a part or of the whole model, against the same call of the reference."""
 
 import dataclasses
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +10,7 @@ from kernlab.display.text import join, percent
 from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.arguments import ITERATOR
 from kernlab.verification.runner.arrays import difference, is_numeric, mean_size, real, same, sample
+from kernlab.verification.runner.float64 import is_beyond_rounding, is_exact
 from kernlab.verification.runner.gradients import is_gradient
 from kernlab.verification.runner.graph import ABSENT
 from kernlab.verification.runner.observation import Observation
@@ -133,7 +135,14 @@ def _sketch(value: object) -> str:
 def _conclude(
     got: Observation, oracle: Oracle, settings: Settings, whole: bool, judgement: Judgement
 ) -> None:
-    worst = judgement.worst
+    worst, wrong = judgement.worst, [pair for pair in judgement.pairs if pair.wrong]
+    if worst and wrong and all(_is_more_exact(pair, oracle) for pair in wrong):
+        judgement.verdict = INCONCLUSIVE
+        judgement.reason = (
+            f"{worst.name} differs by {percent(worst.relative_error)}, but agrees with the reference's run "
+            "in float64; if the reference's rounding is not intended, give one that works in a wider type"
+        )
+        return
     if worst and worst.wrong and not _drew_otherwise(got, oracle, worst):
         judgement.verdict, judgement.reason = FAIL, _fault(worst, got, oracle)
         return
@@ -147,8 +156,16 @@ def _conclude(
         doubt = doubt or next(
             filter(None, (_too_noisy(each, judgement, oracle) for each in judgement.pairs)), None
         )
+    if not doubt and (doubt := _beyond_rounding(judgement, oracle)):
+        # A layer's other calls may hide the same fault. A model's layers can still vouch for it.
+        judgement.comparable = whole
     if doubt:
         judgement.verdict, judgement.reason = INCONCLUSIVE, doubt
+
+
+def _is_more_exact(pair: Pair, oracle: Oracle) -> bool:
+    """A smaller error of the reference's would have counted as noise."""
+    return WEAK / 2 < pair.relative_error < math.inf and is_exact(pair, oracle)
 
 
 def _fault(worst: Pair, got: Observation, oracle: Oracle) -> str:
@@ -208,10 +225,24 @@ def _too_noisy(pair: Pair, judgement: Judgement, oracle: Oracle) -> str | None:
     suspect = pair.relative_error > min(WEAK, _SUSPECT_ERROR * pair.unit or WEAK)
     if suspect and _distance_of_rerun(pair, oracle, oracle.inputs.rng) > WEAK:
         return f"the reference's own {pair.name} changes from run to run, by as much as the two sides differ"
-    if pair.noise_share > WEAK or pair.relative_error > WEAK:
-        share = percent(pair.relative_error)
-        return f"{pair.name} differs by {share}, but rounding alone moves the reference's as far"
+    if (pair.noise_share > WEAK or pair.relative_error > WEAK) and not is_exact(pair, oracle):
+        differs = f"{pair.name} differs by {percent(pair.relative_error)}"
+        return f"{differs}, but rounding alone moves the reference's as far{_remedy(pair)}"
     return None
+
+
+def _beyond_rounding(judgement: Judgement, oracle: Oracle) -> str | None:
+    for pair in judgement.pairs:
+        if is_beyond_rounding(pair, oracle) and not _is_negligible(pair, judgement, oracle):
+            return (
+                f"{pair.name} differs by {percent(pair.relative_error)}, far more than the reference loses "
+                f"in {pair.format}, though inputs that were off by a rounding could explain it{_remedy(pair)}"
+            )
+    return None
+
+
+def _remedy(pair: Pair) -> str:
+    return "; verify it in a wider type" if pair.format and pair.format.bits < 64 else ""
 
 
 def _is_negligible(pair: Pair, judgement: Judgement, oracle: Oracle) -> bool:

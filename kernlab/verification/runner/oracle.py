@@ -35,6 +35,7 @@ from kernlab.verification.runner.torch_modes import approximating, computing_in
 
 WEAK = 0.2  # Outputs that rounding moves by this share of their size prove nothing.
 _FLOAT32, _FLOAT64 = FORMATS["float32"], FORMATS["float64"]
+_NARROW_FLOATS = (FORMATS["bfloat16"], FORMATS["float16"], _FLOAT32)
 _SMALL_UPDATE = 0.25  # An output this near to an input, as a share of its size, is an update of that input.
 _LEAST_UPDATE_IN_16_BITS, _LEAST_UPDATE_IN_32_BITS = 0.75, 8  # In unit roundoffs of the value.
 _TINY_UPDATE = 16  # In steps' errors.
@@ -76,7 +77,9 @@ class Oracle:
         self.baselines: dict[str, list[np.ndarray]] = {}
         self.own_errors: dict[str, list[np.ndarray]] = {}  # Of those, the runs on unmoved inputs.
         self._done: set[tuple[str, str]] = set()  # Which kind of run has been made for which name.
+        self._before_ties: dict[str, list[np.ndarray]] = {}  # The baselines in which no row was pushed.
         self._following: dict[tuple[str, str], bool] = {}  # By the names of a result and of an input.
+        self._unwidened: dict[str, dict[str, np.ndarray]] = {}  # By the names of a format and of an array.
         self.want = self.run_again()
 
     def run_again(self, inputs: Inputs | None = None) -> Observation:
@@ -283,23 +286,38 @@ class Oracle:
 
         Where terms cancel, as in a norm of one element, moving the inputs shows nothing of that error.
         """
-        want = self.want
-        writes = not all(map(is_gradient, [*want.inputs, *want.state]))
-        names = self._not_yet("retyped", names)
-        if not names or writes or not want.rng.equals(self.inputs.rng):
-            return  # Writes would go to converted copies, and random numbers may depend on the type.
-        floats = {name: each for name in names if is_numeric(each := want.values[name])}
-        floats = {name: each for name, each in floats.items() if format_of(each).kind == "float"}
+        floats = {
+            name: self._floats[name] for name in self._not_yet("retyped", names) if name in self._floats
+        }
         if not floats:
             return
         narrow = max(
             (self.working_format(each, each) for each in floats.values()), key=lambda each: each.unit
         )
-        for target in (_FLOAT64, narrow) if narrow is not _FLOAT64 else ():
-            for name, values in self._arrays(floats, partial(self._retyped, target)).items():
-                if self._is_sound(name, values, floats[name], narrow):
-                    self.baselines.setdefault(name, []).insert(0, values)
-                    self.own_errors.setdefault(name, [values])
+        if narrow is _FLOAT64:
+            return
+        for run in (self.in_float64, self._retyped(narrow, instead_of=[_FLOAT64])):
+            for name in filter(run.__contains__, floats):
+                if self._is_sound(name, run[name], floats[name], narrow):
+                    self.baselines.setdefault(name, []).insert(0, run[name])
+                    self.own_errors.setdefault(name, [run[name]])
+
+    @cached_property
+    def in_float64(self) -> dict[str, np.ndarray]:
+        """The float arrays of a run with no rounding to speak of. Empty if there can be no such run."""
+        return self._retyped(_FLOAT64, instead_of=_NARROW_FLOATS)
+
+    def with_every_step_in(self, format: Format) -> dict[str, np.ndarray]:
+        """Those of a run that widens nothing."""
+        if format.name not in self._unwidened:
+            wider = [each for each in (_FLOAT32, _FLOAT64) if each.unit < format.unit]
+            self._unwidened[format.name] = self._retyped(format, instead_of=wider)
+        return self._unwidened[format.name]
+
+    @cached_property
+    def _floats(self) -> dict[str, np.ndarray]:
+        arrays = {name: each for name, each in self.want.values.items() if is_numeric(each)}
+        return {name: each for name, each in arrays.items() if format_of(each).kind == "float"}
 
     def add_approximated_runs(self, names: Collection[str]) -> None:
         """A position times a frequency magnifies the frequency's last bit, which no input has moved."""
@@ -325,11 +343,16 @@ class Oracle:
             return 0 < error < math.inf and (is_gradient(name) or error < WEAK * self.input_size)
         return 0 < error <= min(WEAK, _WORST_RETYPED_ERROR * narrow.unit) * size
 
-    def _retyped(self, target: Format) -> Observation:
+    def _retyped(self, target: Format, instead_of: Sequence[Format]) -> dict[str, np.ndarray]:
+        want = self.want
+        if not all(map(is_gradient, [*want.inputs, *want.state])) or not want.rng.equals(self.inputs.rng):
+            return {}  # Writes would go to converted copies, and random numbers may depend on the type.
+        return self._arrays(self._floats, partial(self._observe_retyped, target, instead_of))
+
+    def _observe_retyped(self, target: Format, instead_of: Sequence[Format]) -> Observation:
         arguments = self.inputs.arguments
         if self._uses_torch:
-            others = [FORMATS[name] for name in ("bfloat16", "float16", "float32")]
-            around = computing_in(target, others if target is _FLOAT64 else [_FLOAT64])
+            around = computing_in(target, instead_of)
             # Each use of a narrow input would round its own gradient, and what they leave would be lost.
             widens = target is _FLOAT64 and self.want.has_gradients
             return self._reference.observe(
@@ -361,7 +384,8 @@ class Oracle:
             push = Perturbation(_FIRST_TIE_DRAW + draw, gain, self.precision, splits_ties=True)
             for name, moved in self._perturbed_arrays(new, push).items():
                 ref, values = np.asarray(self.want.values[name]), self._from_the_same_start(name, moved, push)
-                has_jumped = jumped(ref, values, self.baselines[name][:4], push.gain)
+                gentle = self._before_ties.setdefault(name, list(self.baselines[name]))
+                has_jumped = jumped(ref, values, gentle, push.gain)
                 if has_jumped.any():
                     self._done.add(("jumped", name))
                     self.baselines[name].append(np.where(has_jumped, values, ref.astype(values.dtype)))
@@ -391,6 +415,7 @@ class Oracle:
                 )
             if curvature * odd < even and odd < _FEW * working_unit(narrower) * size:
                 self.precision, self.baselines, self.own_errors, self._done = narrower, {}, {}, set()
+                self._before_ties = {}
                 return True
         return False
 

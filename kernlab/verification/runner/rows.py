@@ -1,6 +1,7 @@
 """Errors row by row, and the rows that jump when the inputs are pushed, as at a near tie."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -29,7 +30,8 @@ def jumped(ref: np.ndarray, moved: np.ndarray, gentle: Sequence[np.ndarray], gai
     """Which elements moved out of all proportion to the push, with their row or alone, as at a kink."""
     if format_of(ref).exact:
         return np.asarray(moved != ref)
-    usual = np.mean([row_errors(each, ref) for each in gentle], 0)
+    # The most, since a number that a whole row shares is moved in only some of the runs.
+    usual = np.max([row_errors(each, ref) for each in gentle], 0)
     one_step = working_unit(format_of(ref)) * row_errors(np.zeros_like(ref), ref)
     usual, width = np.maximum(usual, one_step / 2), as_rows(ref).shape[1]
     if width < _NARROW:
@@ -39,4 +41,7 @@ def jumped(ref: np.ndarray, moved: np.ndarray, gentle: Sequence[np.ndarray], gai
     limits = _JUMP * gain * usual[:, None]
     moves, sizes = (np.abs(as_rows(each)) for each in (difference(moved, ref), real(ref)))
     is_alone = (moves > 2 * limits) & (moves > LOST * sizes)
+    # A row's largest values move furthest in every run, and that is no jump.
+    own = as_rows(reduce(np.fmax, (np.abs(difference(each, ref)) for each in gentle)))
+    is_alone &= moves > _JUMP * gain * own
     return ((row_errors(moved, ref)[:, None] > limits) | is_alone).reshape(ref.shape)
