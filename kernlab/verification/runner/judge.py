@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kernlab.display.text import join, percent
+from kernlab.display.text import join, percent, show
 from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.arguments import ITERATOR
 from kernlab.verification.runner.arrays import difference, is_numeric, mean_size, real, same, sample
@@ -235,7 +235,7 @@ def _beyond_rounding(judgement: Judgement, oracle: Oracle) -> str | None:
     for pair in judgement.pairs:
         if is_beyond_rounding(pair, oracle) and not _is_negligible(pair, judgement, oracle):
             return (
-                f"{pair.name} differs by {percent(pair.relative_error)}, far more than the reference loses "
+                f"{pair.name} is off by up to {show(pair.max_error)}, far more than the reference loses "
                 f"in {pair.format}, though inputs that were off by a rounding could explain it{_remedy(pair)}"
             )
     return None

@@ -391,6 +391,14 @@ class Oracle:
                     self.baselines[name].append(np.where(has_jumped, values, ref.astype(values.dtype)))
         return any(("jumped", name) in self._done for name in names)
 
+    def has_near_ties(self, name: str) -> bool:
+        """It searches on a copy, since further baselines would change what has passed by these."""
+        if ("jumped", name) in self._done:
+            return True
+        scratch = Oracle(self._reference, self.inputs, self.precision)
+        scratch.add_perturbed_runs([name], runs=8)
+        return scratch.add_near_ties([name], runs=8)
+
     def find_narrower_type(self, name: str) -> bool:
         """Whether the reference rounds to a narrower type inside, as under autocast or with TF32.
 
