@@ -15,6 +15,7 @@ from kernlab.numerics.outcomes import Outcome
 _WEAK = 0.2  # Noise of this share of the values hides most faults.
 # A lack of hints may be to blame up to this far over the tolerance, or up to this share of the values.
 _NEAR, _SLIGHT = 100, 0.03
+_RESIDUE = 2.0**-20
 _TIES = 0.01  # Up to this share of integers can be ties, if they were rounded from floats.
 _SETTLE_TIES = (
     "If these integers are rounded from floats, a tie can fall either way. Pass baseline=, or atol=1."
@@ -78,7 +79,9 @@ def _may_be_right(outcome: Outcome) -> bool:
     if found.passed or not found.tolerance.scaled or found.noise_share:
         return False
     size = max(found.typical, np.nan_to_num(np.abs(found.worst_ref), posinf=0.0).max())
-    is_slight = found.max_abs_error < _SLIGHT * size
+    # What fails worst may be a mere residue of the reference's, far below the errors that pass.
+    is_residue = found.worst_errors[0] < _RESIDUE * found.max_abs_error < np.inf
+    is_slight = is_residue or found.max_abs_error < _SLIGHT * size
     causes = {each.cause for each in outcome.findings}
     if found.max_error_over_tolerance < _NEAR and causes <= {"narrow"}:
         return True

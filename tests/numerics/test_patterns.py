@@ -297,3 +297,10 @@ def test_a_few_quantised_values_that_are_off_by_one_may_be_ties():
     out[::20, 5] += 1
     assert not kl.compare(out, ref) and "a tie can fall" in repr(kl.compare(out, ref))
     assert "a tie can fall" not in repr(kl.compare(ref + 1, ref))
+
+
+def test_zeros_that_fail_against_a_reference_s_residue_get_the_advice():
+    chosen = np.argsort(Y[:32, :16]) < 2
+    ref = np.where(chosen, X[:32, :16], 1e-17 * Y[:32, :16] * (X[:32, :16] > -0.5))
+    result = kl.compare(np.where(np.abs(ref) < 1e-15, 0, ref).astype("f4"), ref)
+    assert not result and "baseline=" in repr(result)

@@ -284,7 +284,7 @@ def _narrower(sample: Sample) -> Finding | None:
         return Finding(
             "narrow",
             f"The errors look like rounding noise, {sample.error / sample.noise:.1f} times that of one "
-            f"rounding: partial results are probably kept in {out}. If that is meant, declare it with "
+            f"rounding: partial results are probably kept in {out}. If that is meant, give kl.compare "
             "acc_dtype= or roundings=.",
         )
     return None
