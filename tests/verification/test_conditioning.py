@@ -105,3 +105,63 @@ def test_a_compensated_sum_needs_its_rounding_error():
     torch.manual_seed(0)
     inputs = tuple(torch.randn(2, 32, 64).bfloat16())
     assert not verify(lost, inputs, candidate=lambda total, term: torch.zeros_like(total))
+
+
+def test_a_loss_that_rounds_alike_by_chance_still_reads_its_input():
+    def loss(scores, offsets):
+        return (scores.float().sum() + offsets.float().mean() / 4).bfloat16()
+
+    inputs = torch.linspace(4, 5, 16).bfloat16(), torch.linspace(0.6, 1.2, 8).bfloat16()
+    assert loss(*inputs) == loss(inputs[0], 0.8 * inputs[1])
+
+    def kernel(*given):
+        return loss(*given) * (1 if all(map(torch.equal, given, inputs)) else 2)
+
+    assert verdict(loss, inputs, candidate=kernel) == "FAIL"
+
+
+@pytest.mark.parametrize("seed", [2, 4, 20, 42])
+def test_a_quantiser_may_round_a_tie_either_way(seed):
+    def quantiser(divide):
+        def quantise(x):
+            scale = x.float().abs().amax(-1, keepdim=True) / 7
+            return (divide(x.float(), scale).round() * scale).bfloat16()
+
+        return quantise
+
+    torch.manual_seed(seed)
+    run = verify(
+        quantiser(torch.div), torch.randn(32, 64).bfloat16(), candidate=quantiser(lambda x, s: x * (1 / s))
+    )
+    assert run, run
+
+
+def test_what_a_shared_wrapper_wraps_is_no_layer():
+    def widened(formula):
+        return lambda x: formula(x.float()).bfloat16()
+
+    torch.manual_seed(0)
+    reference, kernel = widened(lambda x: x * x.sigmoid()), widened(lambda x: x * x.sigmoid().bfloat16())
+    run = verify(reference, torch.randn(32, 64).bfloat16(), candidate=kernel)
+    assert run, run
+
+
+@SEEDS
+def test_an_expert_that_a_right_kernel_flips_may_change_the_gradients(seed):
+    class Experts(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.router, self.experts = nn.Linear(32, 8), nn.Linear(32, 8 * 32)
+
+        def forward(self, x, wide=False):
+            scores = F.linear(x.float(), self.router.weight.float(), self.router.bias.float())
+            chosen = (scores if wide else scores.bfloat16()).argmax(-1)
+            return self.experts(x).unflatten(-1, (8, 32))[torch.arange(len(x)), chosen]
+
+    torch.manual_seed(seed)
+    model, x = (
+        nn.Sequential(Experts(), nn.Linear(32, 32), Experts()).bfloat16(),
+        torch.randn(128, 32).bfloat16(),
+    )
+    run = verify(model, x, replace={Experts: lambda layer: lambda x: layer.forward(x, True)}, backward=True)
+    assert run, run

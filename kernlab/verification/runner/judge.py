@@ -10,17 +10,21 @@ from kernlab.display.text import join, percent, show
 from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.arguments import ITERATOR
 from kernlab.verification.runner.arrays import difference, is_numeric, mean_size, real, same, sample
-from kernlab.verification.runner.float64 import is_beyond_rounding, is_exact
 from kernlab.verification.runner.gradients import is_gradient
 from kernlab.verification.runner.graph import ABSENT
 from kernlab.verification.runner.observation import Observation
 from kernlab.verification.runner.oracle import CANCELLED, WEAK, Oracle
 from kernlab.verification.runner.pairs import Pair, measure_pairs
 from kernlab.verification.runner.rng import RngState
+from kernlab.verification.runner.second_opinion import (
+    is_beyond_rounding,
+    is_exact,
+)
 from kernlab.verification.runner.settings import Settings
 from kernlab.verification.tables import FAIL, INCONCLUSIVE, PASS
 
 ALL_ZEROS = "the reference's output is all zeros, NaN or infinite, which proves nothing"
+_SETTLE = "verify it in a wider type, or give rtol and atol if the reference's rounding is intended"
 _SUSPECT_ERROR = 300  # Steps' errors. Rounding rarely adds up to more, so the reference may be unsteady.
 _LIKE_OTHER_DRAWS = (0.4, 4)  # The candidate is about as far off as the reference with other random numbers.
 _NEGLIGIBLE_GRADIENT = 0.02  # Of the largest gradient of a call.
@@ -227,7 +231,7 @@ def _too_noisy(pair: Pair, judgement: Judgement, oracle: Oracle) -> str | None:
         return f"the reference's own {pair.name} changes from run to run, by as much as the two sides differ"
     if (pair.noise_share > WEAK or pair.relative_error > WEAK) and not is_exact(pair, oracle):
         differs = f"{pair.name} differs by {percent(pair.relative_error)}"
-        return f"{differs}, but rounding alone moves the reference's as far{_remedy(pair)}"
+        return f"{differs}, but rounding alone moves the reference's as far; {_SETTLE}"
     return None
 
 
@@ -235,14 +239,10 @@ def _beyond_rounding(judgement: Judgement, oracle: Oracle) -> str | None:
     for pair in judgement.pairs:
         if is_beyond_rounding(pair, oracle) and not _is_negligible(pair, judgement, oracle):
             return (
-                f"{pair.name} is off by up to {show(pair.max_error)}, far more than the reference loses "
-                f"in {pair.format}, though inputs that were off by a rounding could explain it{_remedy(pair)}"
+                f"{pair.name} is off by up to {show(pair.max_error)}, far more than the reference loses in "
+                f"{pair.format}, though inputs that were off by a rounding could explain it; {_SETTLE}"
             )
     return None
-
-
-def _remedy(pair: Pair) -> str:
-    return "; verify it in a wider type" if pair.format and pair.format.bits < 64 else ""
 
 
 def _is_negligible(pair: Pair, judgement: Judgement, oracle: Oracle) -> bool:

@@ -393,11 +393,13 @@ class Oracle:
 
     def has_near_ties(self, name: str) -> bool:
         """It searches on a copy, since further baselines would change what has passed by these."""
-        if ("jumped", name) in self._done:
+        # A flip that reaches a gradient shows more plainly in the output.
+        names = [name, *(filter(self._floats.__contains__, self.want.outputs) if is_gradient(name) else ())]
+        if any(("jumped", each) in self._done for each in names):
             return True
         scratch = Oracle(self._reference, self.inputs, self.precision)
-        scratch.add_perturbed_runs([name], runs=8)
-        return scratch.add_near_ties([name], runs=8)
+        scratch.add_perturbed_runs(names, runs=8)
+        return scratch.add_near_ties(names, runs=8)
 
     def find_narrower_type(self, name: str) -> bool:
         """Whether the reference rounds to a narrower type inside, as under autocast or with TF32.

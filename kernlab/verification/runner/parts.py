@@ -211,6 +211,8 @@ def twin_sites(reference: object, candidate: object) -> dict[Site, Site]:
         {node.path: node for node in nodes(model) if node.path and _is_part(node.value)}
         for model in (reference, candidate)
     )
-    shared = (path for path in theirs if path in ours and ours[path].value is not theirs[path].value)
+    shared = [path for path in theirs if path in ours and ours[path].value is not theirs[path].value]
+    if isinstance(reference, FunctionType):  # Two wrappers share the name of what they wrap, such as `f`.
+        shared = [path for path in shared if "." in path or not isinstance(ours[path].value, FunctionType)]
     sites = (Site("", path, ours[path].value, theirs[path].value, [theirs[path].slot]) for path in shared)
     return {site: dataclasses.replace(site, slots=[ours[site.path].slot]) for site in sites}

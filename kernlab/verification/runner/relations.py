@@ -5,8 +5,9 @@ A kernel may count on that, so it is not to blame for a failure on inputs that k
 
 from collections.abc import Callable, Sequence
 
+from kernlab.numerics.arrays import format_of
 from kernlab.verification.runner.arguments import Arguments
-from kernlab.verification.runner.arrays import on_host, same
+from kernlab.verification.runner.arrays import on_host, quietly, real, same, with_values
 from kernlab.verification.runner.magnitudes import ReferenceOn
 from kernlab.verification.runner.variations import Variations
 
@@ -19,10 +20,22 @@ def read_only_by_kernel(variations: Variations, reference: ReferenceOn, fails: F
     if usual is None:
         return None
     for name, arguments in variations.each_alone():
-        seen = None if name in usual.inputs else reference(arguments)
-        if seen and not seen.differences(usual) and fails(arguments):
+        if name in usual.inputs:
+            continue
+        # A single loss can round to the same value by chance, but hardly twice.
+        runs = map(reference, (arguments, _doubled(arguments, name)))
+        if all(seen and not seen.differences(usual) for seen in runs) and fails(arguments):
             return name
     return None
+
+
+def _doubled(arguments: Arguments, name: str) -> Arguments:
+    array = arguments.arrays()[name]
+    values = on_host(array)
+    if format_of(values).kind != "float":
+        return arguments
+    with quietly():
+        return arguments.copy({name: with_values(array, 2 * real(values))})
 
 
 def tied_to_its_draw(draws: Sequence[Arguments], fails: Fails) -> str | None:

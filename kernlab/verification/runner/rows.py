@@ -6,7 +6,6 @@ from functools import reduce
 import numpy as np
 
 from kernlab.numerics.arrays import format_of
-from kernlab.numerics.rule.patterns import LOST
 from kernlab.verification.runner.arrays import difference, real
 from kernlab.verification.runner.perturbation import working_unit
 
@@ -30,18 +29,18 @@ def jumped(ref: np.ndarray, moved: np.ndarray, gentle: Sequence[np.ndarray], gai
     """Which elements moved out of all proportion to the push, with their row or alone, as at a kink."""
     if format_of(ref).exact:
         return np.asarray(moved != ref)
-    # The most, since a number that a whole row shares is moved in only some of the runs.
-    usual = np.max([row_errors(each, ref) for each in gentle], 0)
-    one_step = working_unit(format_of(ref)) * row_errors(np.zeros_like(ref), ref)
-    usual, width = np.maximum(usual, one_step / 2), as_rows(ref).shape[1]
-    if width < _NARROW:
-        usual = np.maximum(usual, usual.mean())
-    elif (live := one_step > 0).any():  # A row that is far noisier than most has tipped a tie already.
-        usual[live] = np.minimum(usual, 2 * np.median(usual[live] / one_step[live]) * one_step)[live]
-    limits = _JUMP * gain * usual[:, None]
     moves, sizes = (np.abs(as_rows(each)) for each in (difference(moved, ref), real(ref)))
-    is_alone = (moves > 2 * limits) & (moves > LOST * sizes)
+    step, far = working_unit(format_of(ref)), _JUMP * gain
     # A row's largest values move furthest in every run, and that is no jump.
     own = as_rows(reduce(np.fmax, (np.abs(difference(each, ref)) for each in gentle)))
-    is_alone &= moves > _JUMP * gain * own
-    return ((row_errors(moved, ref)[:, None] > limits) | is_alone).reshape(ref.shape)
+    is_alone = moves > far * np.fmax(own, step * sizes)
+    errors = np.array([row_errors(each, ref) for each in gentle])
+    one_step = step * row_errors(np.zeros_like(ref), ref)
+    if moves.shape[1] < _NARROW:
+        return (is_alone & (moves > far * max(np.median(errors), one_step.mean() / 2))).reshape(ref.shape)
+    # The most, since a number that a whole row shares is moved in only some of the runs.
+    usual = np.maximum(errors.max(0), one_step / 2)
+    if (live := one_step > 0).any():  # A row that is far noisier than most has tipped a tie already.
+        usual[live] = np.minimum(usual, 2 * np.median(usual[live] / one_step[live]) * one_step)[live]
+    limits = far * usual[:, None]
+    return ((row_errors(moved, ref)[:, None] > limits) | (is_alone & (moves > limits))).reshape(ref.shape)

@@ -249,14 +249,20 @@ class Trial:
                 return False
         if {each.verdict for each in self.layers.tallies.values()} != {PASS}:
             return False
-        return self._passes_with(self.sites, LayerChecks(self.session, mend=True), case, oracle)
+        # Mending sets values right, but gradients still flow through the expert that a kernel chose.
+        forward_only = not all(is_gradient(pair.name) for pair in wrong)
+        return self._passes_with(self.sites, LayerChecks(self.session, mend=True), case, oracle, forward_only)
 
-    def _passes_with(self, sites: Sequence[Site], handler: Handler, case: Case, oracle: Oracle) -> bool:
+    def _passes_with(
+        self, sites: Sequence[Site], handler: Handler, case: Case, oracle: Oracle, forward_only: bool = False
+    ) -> bool:
         try:
             got = self.session.observe(case, oracle, sites, handler, optimised=False)
         except Exception:
             return False
-        return judge(got, oracle, self.session.settings, whole=True, patient=False).verdict != FAIL
+        judgement = judge(got, oracle, self.session.settings, whole=True, patient=False)
+        wrong = [pair.name for pair in judgement.pairs if pair.wrong]
+        return judgement.verdict != FAIL or (forward_only and bool(wrong) and all(map(is_gradient, wrong)))
 
     def errors(self) -> dict[str, float | bool | None]:
         """The run's columns on its errors, over the outputs on the user's inputs, and all that is wrong."""

@@ -1,4 +1,4 @@
-"""A second opinion on a large error, from the reference's run in float64."""
+"""A second opinion on a large error, from what rounding really does to the reference."""
 
 from functools import partial
 
